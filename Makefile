@@ -1,0 +1,53 @@
+# Each target installs what it needs first. More targets are in make/*.mk.
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/memtally-dev
+ENV := $(CACHE)/envs/main
+PYTHON := $(ENV)/bin/python
+C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
+export CACHE
+
+.PHONY: build packages env test test-unit test-programs test-matrix demo bench lint format clean
+
+build: packages
+	cmake --preset default --log-level=WARNING
+	cmake --build build
+
+packages:
+	@scripts/install-packages scripts/packages/*.txt
+
+env: packages
+	@scripts/make-env main /usr/bin/python3 tests/requirements/*.txt
+
+test: test-unit test-programs
+
+test-unit: build
+	ctest --test-dir build --output-on-failure
+
+test-programs: build env
+	$(PYTHON) -m pytest
+
+test-matrix: build env
+	scripts/test-matrix
+
+demo: build env
+	-PYTHONDONTWRITEBYTECODE=1 build/bin/memtally run -- $(PYTHON) bench/workloads/torch_leak.py 1200
+
+bench: build env
+	$(PYTHON) bench/run.py $(ONLY)
+
+lint: build env
+	$(ENV)/bin/clang-format --dry-run --Werror $(C_FILES)
+	run-clang-tidy -quiet -p build >build/clang-tidy.log 2>&1 || \
+		{ grep -A3 'error: ' build/clang-tidy.log; exit 1; }
+	$(ENV)/bin/ruff check
+	$(ENV)/bin/ruff format --check
+	$(ENV)/bin/mypy
+	shellcheck .ci/run $$(grep -ls '^#!/usr/bin/env bash' scripts/*)
+
+format: env
+	$(ENV)/bin/clang-format -i $(C_FILES)
+	$(ENV)/bin/ruff format
+
+clean:
+	rm -rf build
+
+-include make/*.mk

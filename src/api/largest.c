@@ -1,0 +1,208 @@
+/* Finds the largest live arrays and copies them out of the record. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/api.h"
+#include "api/list.h"
+#include "text/text.h"
+
+/* A min-heap of the largest slots seen so far. */
+struct ranking {
+    bool selected[FORMAT_MAX_LEDGERS];
+    const struct format_slot **slots;
+    size_t count;
+    size_t capacity;
+};
+
+/* Among equals, the older array ranks higher. */
+static bool outranks(const struct format_slot *one, const struct format_slot *other)
+{
+    return one->bytes != other->bytes ? one->bytes > other->bytes : one->born < other->born;
+}
+
+static void replace_lowest(struct ranking *ranking, const struct format_slot *slot)
+{
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < ranking->count; at = child) {
+        child += child + 1 < ranking->count &&
+                 outranks(ranking->slots[child], ranking->slots[child + 1]);
+        if (!outranks(slot, ranking->slots[child])) {
+            break;
+        }
+        ranking->slots[at] = ranking->slots[child];
+    }
+    ranking->slots[at] = slot;
+}
+
+static void consider(struct format_slot *slot, void *context)
+{
+    struct ranking *ranking = context;
+    if (!ranking->selected[slot->ledger]) {
+        return;
+    }
+    if (ranking->count < ranking->capacity) {
+        size_t at = ranking->count++;
+        for (; at && outranks(ranking->slots[(at - 1) / 2], slot); at = (at - 1) / 2) {
+            ranking->slots[at] = ranking->slots[(at - 1) / 2];
+        }
+        ranking->slots[at] = slot;
+    } else if (outranks(slot, ranking->slots[0])) {
+        replace_lowest(ranking, slot);
+    }
+}
+
+static void sort_largest_first(struct ranking *ranking)
+{
+    size_t count = ranking->count;
+    while (ranking->count > 1) {
+        const struct format_slot *lowest = ranking->slots[0];
+        replace_lowest(ranking, ranking->slots[--ranking->count]);
+        ranking->slots[ranking->count] = lowest;
+    }
+    ranking->count = count;
+}
+
+/* Hands out space after a list's arrays. Past `size` it only counts, and gives NULL. */
+struct arena {
+    char *memory;
+    size_t size;
+    size_t used;
+};
+
+static const void *keep(struct arena *arena, const void *bytes, size_t length)
+{
+    size_t start = arena->used;
+    arena->used += (length / sizeof(int64_t) + 1) * sizeof(int64_t);
+    if (arena->used > arena->size) {
+        return NULL;
+    }
+    arena->memory[start + length] = '\0';
+    return memcpy(arena->memory + start, bytes, length);
+}
+
+static const void *keep_node(struct arena *arena, const struct format_node *node)
+{
+    return node ? keep(arena, node->payload, node->payload_bytes) : NULL;
+}
+
+static const struct format_node *user_frame(const struct record *record, format_ref ref)
+{
+    const struct format_node *best = NULL;
+    enum text_owner best_owner = TEXT_OWNER_RUNTIME;
+    for (const struct format_node *frame;
+         best_owner != TEXT_OWNER_USER && (frame = record_node(record, ref));
+         ref = frame->refs[FORMAT_FRAME_CALLER]) {
+        const struct format_node *file = record_node(record, frame->refs[FORMAT_FRAME_FILE]);
+        if (frame->kind != FORMAT_NODE_SOURCE_FRAME || !file) {
+            continue;
+        }
+        enum text_owner owner = text_owner_of((const char *)file->payload, file->payload_bytes);
+        if (!best || owner > best_owner) {
+            best = frame;
+            best_owner = owner;
+        }
+    }
+    return best;
+}
+
+static struct memtally_array copy_array(const struct record *record, const struct format_slot *slot,
+                                        struct arena *arena)
+{
+    const char *device = record->header->ledgers[slot->ledger].device;
+    struct memtally_array array = {.bytes = slot->bytes, .address = slot->address};
+    array.device = keep(arena, device, strlen(device));
+    array.label = keep_node(arena, record_node(record, slot->label));
+    const struct format_node *shape = record_node(record, slot->shape);
+    if (shape) {
+        array.dtype = keep_node(arena, record_node(record, shape->refs[FORMAT_SHAPE_DTYPE]));
+        array.shape = shape->kind == FORMAT_NODE_SHAPE ? keep_node(arena, shape) : NULL;
+        array.rank = shape->payload_bytes / sizeof(int64_t);
+    }
+    const struct format_node *site = record_node(record, slot->site);
+    if (site) {
+        array.module = keep_node(arena, record_node(record, site->refs[FORMAT_SITE_MODULE]));
+        const struct format_node *frame = user_frame(record, site->refs[FORMAT_SITE_FRAME]);
+        if (frame) {
+            array.file = keep_node(arena, record_node(record, frame->refs[FORMAT_FRAME_FILE]));
+            memcpy(&array.line, frame->payload, sizeof array.line);
+        }
+    }
+    return array;
+}
+
+/* Lays the list out in the arena, whose `used` then says how much room that takes. */
+static void build_list(const struct record *record, const char *device, size_t count,
+                       struct arena *arena)
+{
+    struct ranking ranking = {0};
+    struct memtally_list *list = (struct memtally_list *)arena->memory;
+    *list = (struct memtally_list){0};
+    for (unsigned ledger = 0; ledger < record->ledger_count; ledger++) {
+        if ((ranking.selected[ledger] = api_selects(record, ledger, device))) {
+            list->total_bytes += record->ledgers[ledger].live_bytes;
+            list->total_count += record->ledgers[ledger].live_count;
+        }
+    }
+    ranking.capacity = list->count = count < list->total_count ? count : (size_t)list->total_count;
+    arena->used = sizeof *list + list->count * (sizeof *list->arrays + sizeof(int64_t));
+    if (arena->used > arena->size || !list->count) {
+        return;
+    }
+    ranking.slots = (const struct format_slot **)(list->arrays + list->count);
+    record_each_slot(record, false, consider, &ranking);
+    sort_largest_first(&ranking);
+    for (size_t at = 0; at < list->count; at++) {
+        list->arrays[at] = copy_array(record, ranking.slots[at], arena);
+    }
+}
+
+static int try_to_list(const char *device, size_t count, struct arena *arena)
+{
+    struct record *record = process_lock();
+    if (!record) {
+        return MEMTALLY_ERROR_NOT_STARTED;
+    }
+    bool known = api_knows_device(record, device);
+    if (known) {
+        build_list(record, device, count, arena);
+    }
+    process_unlock(record);
+    return known ? MEMTALLY_OK : MEMTALLY_ERROR_NO_DEVICE;
+}
+
+int memtally_largest(const char *device, size_t count, memtally_list **list)
+{
+    if (!list) {
+        return MEMTALLY_ERROR_ARGUMENT;
+    }
+    *list = NULL;
+    int saved_errno = errno;
+    int error = MEMTALLY_OK;
+    /* malloc may be hooked and so cannot run under the lock: guess a size, and try again. */
+    for (size_t size = 16384; !error && !*list;) {
+        struct arena arena = {.memory = malloc(size), .size = size};
+        error = arena.memory ? try_to_list(device, count, &arena) : MEMTALLY_ERROR_NO_MEMORY;
+        if (!error && arena.used <= size) {
+            *list = (memtally_list *)arena.memory;
+        } else {
+            free(arena.memory);
+            size = arena.used + arena.used / 4;
+        }
+    }
+    errno = saved_errno;
+    return error;
+}
+
+const struct memtally_array *memtally_list_get(const memtally_list *list, size_t index)
+{
+    return list && index < list->count ? &list->arrays[index] : NULL;
+}
+
+void memtally_list_free(memtally_list *list)
+{
+    if (list) {
+        free(list->text);
+        free(list);
+    }
+}

@@ -1,0 +1,241 @@
+/*
+ * The record's writer. Apart from record_open, every function needs the record's lock.
+ *
+ * A format_ref or slot pointer is good only while the lock is held, unless a live slot, a mark or
+ * a registered root holds it. Nothing here calls malloc, and nothing changes errno.
+ */
+#ifndef MEMTALLY_RECORD_H
+#define MEMTALLY_RECORD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "os/os.h"
+#include "record/format.h"
+#include "record/lock.h"
+
+#define RECORD_MAX_BYTES (UINT64_C(1) << 62)
+
+enum {
+    RECORD_NODE_SEGMENTS = 16,
+    RECORD_NODE_SIZE_CLASSES = 8,
+    RECORD_MAX_SEGMENTS = FORMAT_MAX_SECTIONS,
+};
+
+/* A mark, or a ledger's peak, with the dead slots that it keeps from being reused. */
+struct record_keeper {
+    uint64_t event;
+    uint64_t bytes;
+    struct format_slot *kept;
+    unsigned copy;
+};
+
+/* The running total behind a peak mark. */
+struct record_sum {
+    _Atomic uint64_t bytes;
+    /* The most bytes since record_take_high_water. */
+    uint64_t high_water;
+};
+
+enum record_sum_kind {
+    RECORD_SUM_ARRAYS = FORMAT_MARK_ARRAY_PEAK,
+    RECORD_SUM_BLOCKS = FORMAT_MARK_BLOCK_PEAK,
+    RECORD_SUM_NONE,
+};
+
+struct record_ledger {
+    uint64_t live_bytes;
+    uint64_t live_count;
+    uint64_t allocations;
+    unsigned copy;
+    enum record_sum_kind sum;
+    struct record_keeper peak;
+};
+
+/* Live slots by ledger and address, chained through writer_next. */
+struct record_index {
+    struct format_slot **buckets;
+    unsigned shift;
+    size_t count;
+    size_t grow_at;
+};
+
+struct record_memo_entry {
+    uint64_t key;
+    format_ref ref;
+};
+
+/* Remembers which node a caller's hash stood for. It may forget at any time. */
+struct record_memo {
+    struct record_memo_entry *entries;
+    unsigned shift;
+    size_t count;
+};
+
+struct record_nodes {
+    unsigned char *segments[RECORD_NODE_SEGMENTS];
+    unsigned segment_count;
+    format_ref next_unused;
+    format_ref free[RECORD_NODE_SIZE_CLASSES];
+    format_ref *buckets;
+    size_t bucket_count;
+    size_t count;
+    size_t used_bytes;
+    size_t collect_at_bytes;
+};
+
+struct record_segment {
+    void *memory;
+    size_t bytes;
+    enum format_section_type type;
+};
+
+/* All zeros is a closed record. */
+struct record {
+    struct lock lock;
+    struct format_header *header;
+    uint64_t commit;
+    /* The latest of all marks and peaks: a slot born after it is seen by none. */
+    uint64_t newest_mark;
+    struct format_slot *free_slots;
+    struct format_slot *unused_slots;
+    struct format_slot *unused_slots_end;
+    struct record_index index;
+    struct record_memo memo;
+    struct record_sum sums[RECORD_SUM_NONE + 1];
+    struct record_keeper marks[FORMAT_MARK_COUNT];
+    unsigned ledger_count;
+    struct record_ledger ledgers[FORMAT_MAX_LEDGERS];
+    struct record_nodes nodes;
+    size_t slot_bytes;
+    uint64_t file_bytes;
+    bool on_disk;
+    bool spilled;
+    unsigned segment_count;
+    struct record_segment segments[RECORD_MAX_SEGMENTS];
+    struct os_file file;
+};
+
+/* ---- storage.c ---- */
+
+/*
+ * Opens a zeroed record: in a new file at `path`, or in memory if that is NULL. Returns 0 or an
+ * errno value; after a failure the record is still closed.
+ */
+int record_open(struct record *record, const char *path, const struct format_identity *identity);
+/* Releases everything, and leaves the record zeroed but for its lock. */
+void record_close(struct record *record);
+/*
+ * Adds a zeroed section of `bytes`, a multiple of FORMAT_BLOCK_BYTES. If the file cannot grow,
+ * the memory is private and the record says so. Returns NULL when there is no memory either.
+ */
+void *record_add_section(struct record *record, enum format_section_type type, size_t bytes);
+/* Copies the record as a file would hold it, if it fits. Returns its size. */
+size_t record_copy(const struct record *record, void *buffer, size_t size);
+void record_set_flag(struct record *record, enum format_header_flag flag);
+/* Notes one sentence on what is missing. Repeats are dropped. */
+void record_note_gap(struct record *record, const char *sentence);
+/* Private memory for the writer's tables. Notes a gap and returns NULL when there is none. */
+void *record_allocate(struct record *record, size_t bytes);
+void record_release(void *memory, size_t bytes);
+
+/* ---- ledger.c ---- */
+
+/* The caller keeps the count below FORMAT_MAX_LEDGERS. Returns the new ledger's number. */
+unsigned record_add_ledger(struct record *record, const char *device, enum format_kind kind);
+
+/* What a new slot starts with. */
+struct record_buffer {
+    uint64_t address;
+    uint64_t bytes;
+    format_ref site;
+    format_ref shape;
+    format_ref label;
+    format_ref operation;
+    uint32_t padding;
+    uint8_t ledger;
+    uint8_t role;
+    uint8_t flags;
+    uint8_t writer_state;
+};
+
+/* Ends any buffer at the same address. Returns NULL, with a gap noted, when out of memory. */
+struct format_slot *record_track(struct record *record, const struct record_buffer *buffer);
+/* Returns the ended slot, whose fields can be read until the next event, or NULL. */
+const struct format_slot *record_untrack(struct record *record, unsigned ledger, uint64_t address);
+/* Ends `old` and starts `buffer`, in the same ledger, as one event. */
+struct format_slot *record_replace(struct record *record, struct format_slot *old,
+                                   const struct record_buffer *buffer);
+struct format_slot *record_find(const struct record *record, unsigned ledger, uint64_t address);
+/* A live slot's fields, to change and pass to record_replace. */
+struct record_buffer record_buffer_of(const struct format_slot *slot);
+/* Figures that are FORMAT_UNKNOWN in `pool` become unknown. The peak is worked out here. */
+void record_set_pool(struct record *record, unsigned ledger, const struct format_pool *pool);
+/* Returns the most array bytes since the last call, and starts again from the present figure. */
+uint64_t record_take_high_water(struct record *record);
+
+/* Sets a late field of a slot, so that a reader sees the node whole or not at all. */
+static inline void record_publish(format_ref *field, format_ref ref)
+{
+    atomic_store_explicit((format_u32 *)field, ref, memory_order_release);
+}
+
+/* ---- marks.c ---- */
+
+/* `request->bytes` may be FORMAT_UNKNOWN. Its ledger, site and shape are kept. */
+void record_mark_failure(struct record *record, const struct record_buffer *request);
+/* Only the first call counts. */
+void record_mark_exit(struct record *record);
+
+/* ---- slots.c ---- */
+
+/* Visits every slot that is alive, or that a mark keeps if `with_kept`. */
+void record_each_slot(const struct record *record, bool with_kept,
+                      void (*visit)(struct format_slot *slot, void *context), void *context);
+
+/* ---- nodes.c: each returns the one node with that content, or 0 when out of memory ---- */
+
+/*
+ * Reclaims unused nodes if enough have piled up. Call it before making nodes, while holding no
+ * refs: it invalidates them all, and empties the memo.
+ */
+void record_tidy_nodes(struct record *record);
+/* NULL gives 0. */
+format_ref record_string(struct record *record, const char *text);
+format_ref record_bytes(struct record *record, const void *bytes, size_t length);
+format_ref record_source_frame(struct record *record, format_ref caller, format_ref file,
+                               format_ref function, uint32_t line);
+format_ref record_native_frame(struct record *record, format_ref caller, format_ref object,
+                               format_ref build_id, uint64_t offset);
+format_ref record_site(struct record *record, format_ref frame, format_ref module);
+/* NULL `dimensions` means that the shape is unknown. */
+format_ref record_shape(struct record *record, format_ref dtype, const int64_t *dimensions,
+                        size_t rank);
+/* NULL for 0. */
+const struct format_node *record_node(const struct record *record, format_ref ref);
+
+/* ---- memo.c ---- */
+
+#define RECORD_HASH_MULTIPLIER UINT64_C(0x9E3779B97F4A7C15)
+
+/* Folds `word` into a running hash, for memo keys. Start each kind of key from its own seed. */
+static inline uint64_t record_hash(uint64_t hash, uint64_t word)
+{
+    return (((hash << 29) | (hash >> 35)) ^ word) * RECORD_HASH_MULTIPLIER;
+}
+
+/* The node remembered for `key`, or 0. */
+static inline format_ref record_recall(const struct record *record, uint64_t key)
+{
+    const struct record_memo *memo = &record->memo;
+    size_t mask = (size_t)(UINT64_MAX >> memo->shift);
+    for (size_t at = (size_t)(key >> memo->shift);; at = (at + 1) & mask) {
+        if (memo->entries[at].key == key || !memo->entries[at].ref) {
+            return memo->entries[at].ref;
+        }
+    }
+}
+
+void record_remember(struct record *record, uint64_t key, format_ref ref);
+
+#endif
