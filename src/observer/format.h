@@ -1,0 +1,155 @@
+/*
+ * The OBSERVER sections of a record. The first holds a struct observer_section. Each later one is
+ * an array of cells. A cell is a loaded model or an open span, so their number follows the most
+ * that were ever alive at once.
+ *
+ * Invariants, true after a kill at any instruction:
+ *  - A cell is whole before its `key` is set, and is free when that is 0.
+ *  - A change that spans several words has a number, and counts once `commit` has reached it.
+ *    That covers queueing an event, dropping one, and moving a load's counts to its model's row.
+ *  - Of two stamped copies, the valid one has the highest stamp that is <= commit.
+ *  - Every other field changes by one aligned store, and is meaningful alone.
+ *
+ * Signed figures are MEMTALLY_UNKNOWN when they are not known. Text ends in a zero byte.
+ */
+#ifndef MEMTALLY_OBSERVER_FORMAT_H
+#define MEMTALLY_OBSERVER_FORMAT_H
+
+#include "memtally.h"
+#include "record/format.h"
+
+#define OBSERVER_OTHER_MODELS "(other models)"
+
+enum {
+    OBSERVER_VERSION = 1,
+    OBSERVER_NAME_BYTES = 128,
+    OBSERVER_QUEUE_LENGTH = 512,
+    /* One more than the queue's length, so that a new event never overwrites a valid one. */
+    OBSERVER_QUEUE_SLOTS = OBSERVER_QUEUE_LENGTH + 1,
+    /* The last row takes the unloaded models that found no room. */
+    OBSERVER_ROWS = 256,
+    OBSERVER_FIRST_CELLS = 128,
+    OBSERVER_SECTION_BYTES = 14 * FORMAT_BLOCK_BYTES,
+};
+
+/* What a model has done, in one load or in many. */
+struct observer_counts {
+    int64_t compiles;
+    int64_t executions;
+    int64_t failures;
+    /* The most that array bytes and block bytes rose within one span. */
+    int64_t peak_array_bytes;
+    int64_t peak_block_bytes;
+    /* What an execution leaves behind for good, on average, once two have warmed it up. */
+    int64_t growth_bytes;
+    int64_t pool_in_use_bytes;
+    int64_t pool_reserved_bytes;
+    /* The most that one execution added to the pool, and that execution's number. */
+    int64_t pool_growth_bytes;
+    int64_t pool_growth_execution;
+    int64_t reserved[4];
+};
+
+struct observer_load {
+    /* The change that moved `counts` to the model's row, or FORMAT_NEVER. */
+    format_u64 unloaded;
+    uint64_t id;
+    int64_t weight; /* 0 unless it was chosen */
+    int64_t remaining_bytes;
+    struct observer_counts counts;
+};
+
+struct observer_span {
+    /* The key of the load, whose cell has the name, or 0 for a phase. */
+    uint64_t load;
+    int64_t executions;
+    uint64_t began_ns; /* monotonic */
+    int64_t weight;    /* 0 unless it was sampled */
+    struct memtally_memory before;
+};
+
+/* A span's kind is its enum memtally_event_kind. */
+enum { OBSERVER_CELL_LOAD = 100 };
+
+struct observer_cell {
+    /* Keys rise in the order of opening. */
+    format_u64 key;
+    uint64_t kind;
+    union {
+        struct observer_load load;
+        struct observer_span span;
+        uint64_t reserved[30];
+    };
+    uint64_t writer[16];
+    char name[OBSERVER_NAME_BYTES];
+};
+
+struct observer_row_copy {
+    format_u64 stamp;
+    uint64_t reserved;
+    struct observer_counts counts;
+};
+
+/* The counts of the unloaded models of one name. It is unused while no copy is valid. */
+struct observer_row {
+    struct observer_row_copy copies[2];
+    char name[OBSERVER_NAME_BYTES];
+};
+
+/* It holds an event when 0 < born <= commit < died. */
+struct observer_slot {
+    format_u64 born;
+    format_u64 died;
+    /* Until this monotonic time, repeats may still raise the event's count. */
+    format_u64 merges_until_ns;
+    /* Nonzero once the program has taken or written it. */
+    format_u64 taken;
+    struct memtally_event event;
+};
+
+/* Events that were dropped before they were taken, by enum memtally_reason. */
+struct observer_losses {
+    format_u64 stamp;
+    uint64_t events[7];
+};
+
+struct observer_labels {
+    format_u64 stamp;
+    int64_t pressure_bytes;
+    char release[64];
+    char device_class[64];
+    char tags[256];
+};
+
+struct observer_header {
+    /* Set last: with 0, the section is not in use. */
+    format_u32 version;
+    uint32_t reserved_word;
+    format_u64 commit;
+    uint64_t process_id;
+    /* The latest reading, and its monotonic time. */
+    uint64_t read_ns;
+    int64_t remaining_bytes;
+    int64_t resident_bytes;
+    uint64_t reserved[10];
+    struct observer_losses losses[2];
+    struct observer_labels labels[2];
+    unsigned char reserved_bytes[3040];
+};
+
+struct observer_section {
+    struct observer_header header;
+    struct observer_cell cells[OBSERVER_FIRST_CELLS];
+    struct observer_row rows[OBSERVER_ROWS];
+    struct observer_slot queue[OBSERVER_QUEUE_SLOTS];
+    /* The rest of the section is the writer's own. */
+    uint64_t writer[];
+};
+
+_Static_assert(sizeof(struct memtally_event) == 1280, "the format is fixed");
+_Static_assert(sizeof(struct observer_cell) == 512, "the format is fixed");
+_Static_assert(sizeof(struct observer_row) == 384, "the format is fixed");
+_Static_assert(sizeof(struct observer_header) == 4096, "the format is fixed");
+_Static_assert(sizeof(struct observer_section) == 840992, "the format is fixed");
+
+#endif

@@ -1,0 +1,62 @@
+/*
+ * A checked copy of what the observer left in a record, live or dead. The record is untrusted.
+ * It is in the library because a program reads its own previous run.
+ */
+#ifndef MEMTALLY_OBSERVER_SNAPSHOT_H
+#define MEMTALLY_OBSERVER_SNAPSHOT_H
+
+#include <stdbool.h>
+
+#include "observer/format.h"
+
+struct observer_open_span {
+    enum memtally_event_kind kind;
+    char name[OBSERVER_NAME_BYTES];
+    uint64_t key;
+    struct observer_span span;
+    /* All zeros for a phase. */
+    struct observer_load load;
+};
+
+struct observer_model {
+    char name[OBSERVER_NAME_BYTES];
+    struct observer_counts counts;
+};
+
+struct observer_queued {
+    struct memtally_event event;
+    uint64_t order;
+    /* The program has taken or written it. */
+    bool taken;
+    /* Its count may still rise, so it must not be shipped yet. Never so once the process ends. */
+    bool unsettled;
+};
+
+struct observer_snapshot {
+    /* Oldest first, so the innermost is last. */
+    struct observer_open_span *spans;
+    size_t span_count;
+    /* One for each name, loaded or not, in order of name. */
+    struct observer_model *models;
+    size_t model_count;
+    /* Oldest first. Once the process has ended, the final counts of chosen loads follow. */
+    struct observer_queued *events;
+    size_t event_count;
+    /* By enum memtally_reason. */
+    uint64_t lost_events[MEMTALLY_REASON_ENDING + 1];
+    /* How the process ended, as far as its record tells. Meaningless while it runs. */
+    struct memtally_event ending;
+};
+
+/*
+ * Reads the record whose `size` bytes are at `record`. One that never had a span gives empty lists
+ * and an ending. Returns NULL when out of memory, or if `size` cannot hold a header.
+ */
+struct observer_snapshot *observer_snapshot_read(const void *record, size_t size, bool running);
+void observer_snapshot_free(struct observer_snapshot *snapshot);
+
+/* The names that JSON uses: "compile", "pressure" and so on. NULL if there is no such value. */
+const char *observer_kind_name(unsigned kind);
+const char *observer_reason_name(unsigned reason);
+
+#endif
