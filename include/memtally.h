@@ -289,7 +289,7 @@ enum memtally_event_kind {
     MEMTALLY_EVENT_END = 5,
 };
 
-/* Why an event was logged. A full queue lets the lowest go first. */
+/* Why an event was logged. A full queue lets samples go first and failures last. */
 enum memtally_reason {
     MEMTALLY_NOT_LOGGED = 0,
     MEMTALLY_REASON_SAMPLED = 1,
@@ -359,7 +359,7 @@ struct memtally_event {
     int64_t peak_resident_bytes; /* known only if the process reached a new high */
     int64_t pool_in_use_bytes;
     int64_t pool_reserved_bytes;
-    int64_t reserved[7];
+    int64_t reserved[8];
     char name[128];
     char release[64];
     char device_class[64];
