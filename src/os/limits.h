@@ -1,0 +1,52 @@
+/*
+ * How much more memory this process can take. Each platform implements it in its own folder.
+ *
+ * It is thread-safe, calls no malloc and keeps no descriptor. It may change errno.
+ */
+#ifndef MEMTALLY_OS_LIMITS_H
+#define MEMTALLY_OS_LIMITS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "record/format.h"
+
+/* Run files store these numbers. */
+enum os_limit_kind {
+    OS_LIMIT_UNKNOWN = 0,
+    OS_LIMIT_MACHINE = 1,
+    OS_LIMIT_CGROUP_V1 = 2,
+    OS_LIMIT_CGROUP_V2 = 3,
+    OS_LIMIT_ADDRESS_SPACE = 4,
+    OS_LIMIT_DATA = 5,
+    /* The machine refuses to promise more than it has: vm.overcommit_memory is 2. */
+    OS_LIMIT_COMMIT = 6,
+    /* What the system allows one app, as on iOS. */
+    OS_LIMIT_APP = 7,
+};
+
+enum { OS_LIMIT_WHERE_BYTES = 256 };
+
+/* The limit with the least room. With OS_LIMIT_UNKNOWN, both figures are FORMAT_UNKNOWN. */
+struct os_remaining {
+    /* Cache that the kernel can reclaim counts as free. Swap does not. */
+    uint64_t bytes;
+    uint64_t limit_bytes;
+    enum os_limit_kind kind;
+    /* The cgroup is unreadable: `bytes` is only an upper bound, and users are told "unknown". */
+    bool partial;
+    /* Where the limit is set: "/sys/fs/cgroup/job/memory.max", "ulimit -v". */
+    char where[OS_LIMIT_WHERE_BYTES];
+};
+
+void os_remaining_memory(struct os_remaining *remaining);
+
+/* The name that users see, in JSON and in the bindings. */
+static inline const char *os_limit_name(uint32_t kind)
+{
+    static const char *const names[] = {"unknown",       "machine", "cgroup_v1", "cgroup_v2",
+                                        "address_space", "data",    "commit",    "app"};
+    return names[kind < sizeof names / sizeof *names ? kind : OS_LIMIT_UNKNOWN];
+}
+
+#endif

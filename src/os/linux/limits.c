@@ -1,0 +1,220 @@
+/* The arithmetic of remaining memory. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "os/linux/cgroup.h"
+#include "os/linux/proc.h"
+#include "os/os.h"
+
+enum { TEXT_BYTES = 4096 };
+
+/* v1 writes "no limit" as the largest whole number of pages. */
+#define NO_LIMIT (UINT64_C(1) << 62)
+/* A process can be moved to another cgroup. */
+#define FIND_AGAIN_NS UINT64_C(1000000000)
+
+/* Shared memory is on the anonymous lists, so it is rightly left out of the cache here. */
+static const struct dialect {
+    enum os_limit_kind kind;
+    const char *limit;
+    const char *usage;
+    const char *cache[3];
+} V1 = {OS_LIMIT_CGROUP_V1,
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        {"total_active_file ", "total_inactive_file "}},
+  V2 = {OS_LIMIT_CGROUP_V2,
+        "memory.max",
+        "memory.current",
+        {"active_file ", "inactive_file ", "slab_reclaimable "}};
+
+static void tighten(struct os_remaining *remaining, enum os_limit_kind kind, uint64_t limit,
+                    uint64_t used, const char *where)
+{
+    uint64_t bytes = limit > used ? limit - used : 0;
+    if (limit < NO_LIMIT && used != FORMAT_UNKNOWN && bytes < remaining->bytes) {
+        remaining->bytes = bytes;
+        remaining->limit_bytes = limit;
+        remaining->kind = kind;
+        size_t length = strlen(where);
+        size_t excess = length < OS_LIMIT_WHERE_BYTES ? 0 : length - OS_LIMIT_WHERE_BYTES + 1;
+        memcpy(remaining->where, where + excess, length - excess + 1);
+    }
+}
+
+/* One cgroup on the way up, with room to name its files. */
+struct level {
+    size_t length;
+    char path[CGROUP_PATH_BYTES + 32];
+    char text[TEXT_BYTES];
+};
+
+static const char *file_of(struct level *level, const char *name)
+{
+    snprintf(level->path + level->length, sizeof level->path - level->length, "/%s", name);
+    return level->path;
+}
+
+static bool read_file(struct level *level, const char *name)
+{
+    return proc_read(file_of(level, name), level->text, sizeof level->text) > 0;
+}
+
+static uint64_t read_number(struct level *level, const char *name)
+{
+    read_file(level, name);
+    char *end;
+    uint64_t number = strtoull(level->text, &end, 10);
+    if (end != level->text) {
+        return number;
+    }
+    return strncmp(level->text, "max", 3) == 0 ? NO_LIMIT : FORMAT_UNKNOWN;
+}
+
+/* What would still be in use with the cache reclaimed. */
+static uint64_t read_usage(struct level *level, const struct dialect *dialect)
+{
+    uint64_t used = read_number(level, dialect->usage);
+    if (used == FORMAT_UNKNOWN || !read_file(level, "memory.stat")) {
+        return FORMAT_UNKNOWN;
+    }
+    for (size_t at = 0; at < 3 && dialect->cache[at]; at++) {
+        uint64_t cache = proc_field(level->text, dialect->cache[at]);
+        if (cache != FORMAT_UNKNOWN) {
+            used -= cache < used ? cache : used;
+        }
+    }
+    return used;
+}
+
+/* In v2 the root has no limit file, and nor has a cgroup whose parent keeps the controller. */
+static bool has_no_controller(struct level *level)
+{
+    return read_file(level, "cgroup.controllers")
+               ? !strstr(level->text, "memory") || !read_file(level, "cgroup.type")
+               : read_file(level, "cgroup.type") || read_file(level, "cgroup.stat");
+}
+
+static void add_level(struct level *level, const struct dialect *dialect, size_t root_length,
+                      bool is_top, struct os_remaining *remaining)
+{
+    uint64_t limit = read_number(level, dialect->limit);
+    if (limit == FORMAT_UNKNOWN) {
+        remaining->partial |= dialect == &V1 || !has_no_controller(level);
+        return;
+    }
+    const char *set_in = dialect->limit;
+    /* v1 tells a container of a tighter limit on an ancestor that it cannot see. */
+    if (is_top && dialect == &V1 && read_file(level, "memory.stat")) {
+        uint64_t inherited = proc_field(level->text, "hierarchical_memory_limit ");
+        if (inherited < limit) {
+            limit = inherited;
+            set_in = "memory.stat";
+        }
+    }
+    if (limit < NO_LIMIT) {
+        uint64_t used = read_usage(level, dialect);
+        remaining->partial |= used == FORMAT_UNKNOWN;
+        tighten(remaining, dialect->kind, limit, used, file_of(level, set_in) + root_length);
+    }
+}
+
+static void add_cgroups(const char *root, const struct cgroup *cgroup, struct level *level,
+                        struct os_remaining *remaining)
+{
+    const struct dialect *dialect = cgroup->state == CGROUP_V1 ? &V1 : &V2;
+    level->length = strlen(cgroup->folder);
+    memcpy(level->path, cgroup->folder, level->length);
+    for (;;) {
+        bool is_top = level->length <= cgroup->mount_length;
+        /* The real root of v1 cannot have a limit, and its memory.stat sums the whole machine. */
+        if (is_top && dialect == &V1 && read_file(level, "cgroup.sane_behavior")) {
+            return;
+        }
+        add_level(level, dialect, strlen(root), is_top, remaining);
+        if (is_top) {
+            return;
+        }
+        level->length = (size_t)((char *)memrchr(level->path, '/', level->length) - level->path);
+    }
+}
+
+static bool read_system_file(const char *root, const char *name, char text[TEXT_BYTES])
+{
+    char path[CGROUP_PATH_BYTES];
+    snprintf(path, sizeof path, "%s/proc/%s", root, name);
+    return proc_read(path, text, TEXT_BYTES) > 0;
+}
+
+void limits_read_shared(const char *root, const struct cgroup *cgroup,
+                        struct os_remaining *remaining)
+{
+    *remaining = (struct os_remaining){.bytes = FORMAT_UNKNOWN,
+                                       .limit_bytes = FORMAT_UNKNOWN,
+                                       .partial = cgroup->state == CGROUP_HIDDEN};
+    struct level level;
+    if (cgroup->state == CGROUP_V1 || cgroup->state == CGROUP_V2) {
+        add_cgroups(root, cgroup, &level, remaining);
+    }
+    read_system_file(root, "meminfo", level.text);
+    uint64_t total = proc_field(level.text, "MemTotal:");
+    uint64_t available = proc_field(level.text, "MemAvailable:");
+    if (available <= total) {
+        tighten(remaining, OS_LIMIT_MACHINE, total, total - available, "/proc/meminfo");
+    }
+}
+
+static bool is_unlimited(uint32_t pid, int resource)
+{
+    struct rlimit limit;
+    return prlimit((pid_t)pid, resource, NULL, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
+}
+
+void limits_add_own(const char *root, uint32_t pid, struct os_remaining *remaining)
+{
+    char text[TEXT_BYTES];
+    if (read_system_file(root, "sys/vm/overcommit_memory", text) && text[0] == '2') {
+        read_system_file(root, "meminfo", text);
+        tighten(remaining, OS_LIMIT_COMMIT, proc_field(text, "CommitLimit:"),
+                proc_field(text, "Committed_AS:"), "vm.overcommit_memory");
+    }
+    if (!*root && is_unlimited(pid, RLIMIT_AS) && is_unlimited(pid, RLIMIT_DATA)) {
+        return;
+    }
+    cgroup_read_process_file(root, pid, "limits", text, sizeof text);
+    uint64_t address_space = proc_field(text, "Max address space");
+    uint64_t data = proc_field(text, "Max data size");
+    cgroup_read_process_file(root, pid, "status", text, sizeof text);
+    tighten(remaining, OS_LIMIT_ADDRESS_SPACE, address_space, proc_field(text, "VmSize:"),
+            "ulimit -v");
+    tighten(remaining, OS_LIMIT_DATA, data, proc_field(text, "VmData:"), "ulimit -d");
+}
+
+/* Whoever finds the cache busy, as a child forked at the wrong moment always will, goes without. */
+static void find_own_cgroup(struct cgroup *cgroup)
+{
+    static atomic_flag busy = ATOMIC_FLAG_INIT;
+    static struct cgroup cached;
+    static uint64_t expires_ns;
+    if (atomic_flag_test_and_set(&busy)) {
+        cgroup_find("", 0, cgroup);
+        return;
+    }
+    uint64_t now = os_monotonic_ns();
+    if (now >= expires_ns) {
+        cgroup_find("", 0, &cached);
+        expires_ns = now + FIND_AGAIN_NS;
+    }
+    *cgroup = cached;
+    atomic_flag_clear(&busy);
+}
+
+void os_remaining_memory(struct os_remaining *remaining)
+{
+    struct cgroup cgroup;
+    find_own_cgroup(&cgroup);
+    limits_read_shared("", &cgroup, remaining);
+    limits_add_own("", 0, remaining);
+}
