@@ -15,6 +15,7 @@ enum { MAX_STANDING_GAPS = 8 };
 /* What a forked child needs to open a record of its own. The record's lock guards it. */
 struct process {
     struct record *_Atomic record;
+    void *_Atomic observer;
     bool started;
     bool permanent;
     uint32_t starting_pid;
@@ -232,6 +233,11 @@ __attribute__((destructor)) static void close_at_exit(void)
         }
         lock_release(&record->lock);
     }
+}
+
+void *_Atomic *process_observer(void)
+{
+    return &process->observer;
 }
 
 const char *process_run_path(void)

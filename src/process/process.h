@@ -30,6 +30,9 @@ void process_stop(void);
 /* Empty for a record in memory. */
 const char *process_run_path(void);
 
+/* Where the observer keeps what outlasts a record: a fork, or a stop and a new start. */
+void *_Atomic *process_observer(void);
+
 /* Opens the record; unlocks it and returns false if that cannot be done. */
 bool process_open_locked(struct record *record);
 

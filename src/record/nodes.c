@@ -242,7 +242,7 @@ format_ref record_bytes(struct record *record, const void *bytes, size_t length)
 
 format_ref record_string(struct record *record, const char *text)
 {
-    return text ? record_bytes(record, text, strnlen(text, FORMAT_MAX_STRING_BYTES)) : 0;
+    return text ? record_bytes(record, text, strlen(text)) : 0;
 }
 
 format_ref record_source_frame(struct record *record, format_ref caller, format_ref file,

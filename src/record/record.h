@@ -104,6 +104,8 @@ struct record {
     struct record_memo memo;
     struct record_sum sums[RECORD_SUM_NONE + 1];
     struct record_keeper marks[FORMAT_MARK_COUNT];
+    /* The observer's state. It lives in an OBSERVER section, so it goes when the record does. */
+    struct observer *observer;
     unsigned ledger_count;
     struct record_ledger ledgers[FORMAT_MAX_LEDGERS];
     struct record_nodes nodes;

@@ -1,0 +1,199 @@
+/*
+ * Reads this thread's Python stack, with no GIL. Only its own thread changes a stack, and the
+ * frames keep their code alive. A stack is hashed on each use, and copied only when it is new.
+ */
+#include <string.h>
+
+#include "capture/python/layout.h"
+#include "capture/python/python.h"
+
+enum { SEEN_CODE_BITS = 16, REFERENCE_TAG_BITS = 3, BYTES_PER_INSTRUCTION = 2 };
+
+/* The record's lock guards all of these once walks have started. */
+static struct python_layout layout;
+static _Atomic bool walking;
+static uint64_t latest_key;
+/* A new code object may get a dead one's address, so the seed changes when a stored one dies. */
+static uint64_t seed = 0x7079;
+static _Atomic uint8_t seen_code[(1 << SEEN_CODE_BITS) / 8];
+static void (*real_code_dealloc)(python_object *code);
+
+static size_t seen_bit(const python_object *code)
+{
+    return (uintptr_t)code * RECORD_HASH_MULTIPLIER >> (64 - SEEN_CODE_BITS);
+}
+
+static void code_dealloc(python_object *code)
+{
+    size_t bit = seen_bit(code);
+    struct record *record = seen_code[bit / 8] >> bit % 8 & 1 ? capture_lock_if_open() : NULL;
+    if (record) {
+        seed = record_hash(seed, 1);
+        memset((void *)seen_code, 0, sizeof seen_code);
+        capture_unlock(record);
+    }
+    real_code_dealloc(code);
+}
+
+void python_stacks_start(const struct python_layout *chosen)
+{
+    layout = *chosen;
+    void **dealloc = &PYTHON_FIELD(void *, python.PyCode_Type, PYTHON_TYPE_DEALLOC);
+    real_code_dealloc = (void (*)(python_object *))*dealloc;
+    *dealloc = (void *)code_dealloc;
+    walking = true;
+}
+
+void python_stacks_stop(void)
+{
+    walking = false;
+}
+
+static inline const char *innermost_frame(void)
+{
+    const char *thread = walking ? python.PyGILState_GetThisThreadState() : NULL;
+    const char *frame = thread ? PYTHON_FIELD(const char *, thread, layout.thread_frame) : NULL;
+    if (frame && layout.c_frame_frame != PYTHON_NO_FIELD) {
+        frame = PYTHON_FIELD(const char *, frame, layout.c_frame_frame);
+    }
+    return frame;
+}
+
+static inline const char *caller_of(const char *frame)
+{
+    return PYTHON_FIELD(const char *, frame, layout.frame_previous);
+}
+
+static inline python_object *code_of(const char *frame)
+{
+    uintptr_t reference = PYTHON_FIELD(uintptr_t, frame, layout.frame_code);
+    return (python_object *)(reference & ~(uintptr_t)REFERENCE_TAG_BITS);
+}
+
+static inline uint64_t hash_stack(const char *frame, uint64_t key)
+{
+    unsigned left = FORMAT_MAX_FRAMES;
+    if (layout.code_instructions != PYTHON_NO_FIELD) {
+        for (; frame && left--; frame = caller_of(frame)) {
+            key = record_hash(key, PYTHON_FIELD(uintptr_t, frame, layout.frame_instruction));
+        }
+        return key;
+    }
+    for (; frame && left--; frame = caller_of(frame)) {
+        uint64_t index = PYTHON_FIELD(uint32_t, frame, layout.frame_instruction);
+        key = record_hash(key, (uintptr_t)code_of(frame) ^ (index << 48 | index >> 16));
+    }
+    return key;
+}
+
+/* Lone surrogates stand for the stray bytes of a file name, and become those bytes again. */
+static size_t encode_utf8(uint32_t code, unsigned char *out)
+{
+    if (code < 0x80 || (code >= 0xDC80 && code <= 0xDCFF)) {
+        *out = (unsigned char)code;
+        return 1;
+    }
+    size_t length = code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+    for (size_t at = length; --at; code >>= 6) {
+        out[at] = 0x80 | (code & 0x3F);
+    }
+    *out = (unsigned char)(0xF00U >> length | code);
+    return length;
+}
+
+/* Python's own encoder allocates, and needs the GIL. */
+static format_ref store_string(struct record *record, const python_object *string)
+{
+    static unsigned char encoded[FORMAT_MAX_STRING_BYTES];
+    size_t length = PYTHON_FIELD(size_t, string, PYTHON_STRING_LENGTH);
+    uint8_t state = PYTHON_FIELD(uint8_t, string, PYTHON_STRING_STATE);
+    size_t width = state >> 2 & 7;
+    bool is_compact = state >> 5 & 1;
+    bool is_ascii = state >> 6 & 1;
+    const char *data = (const char *)string + layout.compact_string_data;
+    if (!is_compact) {
+        data = PYTHON_FIELD(const char *, data, 0);
+    } else if (is_ascii) {
+        return record_bytes(record, (const char *)string + layout.ascii_string_data, length);
+    }
+    size_t used = 0;
+    for (size_t at = 0; at < length && used + 4 <= sizeof encoded; at++) {
+        uint32_t code = 0;
+        memcpy(&code, data + at * width, width);
+        used += encode_utf8(code, encoded + used);
+    }
+    return record_bytes(record, encoded, used);
+}
+
+/* The byte offset of a frame's instruction, or -1 for a frame that tracebacks leave out. */
+static int offset_in(const char *frame, const python_object *code)
+{
+    if (layout.code_instructions == PYTHON_NO_FIELD) {
+        return PYTHON_FIELD(int, frame, layout.frame_instruction) * BYTES_PER_INSTRUCTION;
+    }
+    char owner = PYTHON_FIELD(char, frame, layout.frame_owner);
+    if (owner >= PYTHON_OWNED_BY_INTERPRETER || !code || code->type != python.PyCode_Type) {
+        return -1;
+    }
+    int offset = (int)(PYTHON_FIELD(const char *, frame, layout.frame_instruction) -
+                       ((const char *)code + layout.code_instructions));
+    int first = PYTHON_FIELD(int, code, layout.code_first_traceable) * BYTES_PER_INSTRUCTION;
+    return offset >= first || owner == PYTHON_OWNED_BY_GENERATOR ? offset : -1;
+}
+
+static format_ref store_frame(struct record *record, format_ref caller, const char *frame)
+{
+    python_object *code = code_of(frame);
+    size_t bit = seen_bit(code);
+    seen_code[bit / 8] |= (uint8_t)(1U << bit % 8);
+    int offset = offset_in(frame, code);
+    if (offset < 0) {
+        return caller;
+    }
+    /* This only reads the code's line table. */
+    int line = python.PyCode_Addr2Line(code, offset);
+    return record_source_frame(
+        record, caller, store_string(record, PYTHON_FIELD(python_object *, code, layout.code_file)),
+        store_string(record, PYTHON_FIELD(python_object *, code, layout.code_name)),
+        line > 0 ? (uint32_t)line : 0);
+}
+
+static __attribute__((noinline)) format_ref store_site(struct record *record, const char *frame,
+                                                       uint64_t key)
+{
+    static const char *frames[FORMAT_MAX_FRAMES];
+    size_t count = 0;
+    for (; frame && count < FORMAT_MAX_FRAMES; frame = caller_of(frame)) {
+        frames[count++] = frame;
+    }
+    record_tidy_nodes(record);
+    format_ref innermost = 0;
+    while (count--) {
+        innermost = store_frame(record, innermost, frames[count]);
+    }
+    if (!innermost) {
+        return 0;
+    }
+    const struct capture_scope *scope = capture_thread.scope;
+    format_ref site =
+        record_site(record, innermost, scope ? record_string(record, scope->name) : 0);
+    record_remember(record, key, site);
+    return site;
+}
+
+format_ref python_site(struct record *record)
+{
+    const char *frame = innermost_frame();
+    if (!frame) {
+        return 0;
+    }
+    const struct capture_scope *scope = capture_thread.scope;
+    uint64_t key = latest_key = hash_stack(frame, scope ? seed ^ scope->key : seed);
+    format_ref site = record_recall(record, key);
+    return site ? site : store_site(record, frame, key);
+}
+
+format_ref python_latest_site(const struct record *record)
+{
+    return record_recall(record, latest_key);
+}

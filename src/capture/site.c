@@ -1,0 +1,28 @@
+#include "capture/site.h"
+
+#include "capture/python/python.h"
+
+struct record *site_lock(struct record_buffer *buffer)
+{
+    struct record *record = capture_lock();
+    if (record) {
+        python_notice_exit(record);
+    }
+    if (!record || (buffer->site = python_site(record))) {
+        return record;
+    }
+    return site_native(record, &buffer->site);
+}
+
+struct record *site_lock_for_array(struct record_buffer *buffer)
+{
+    struct record *record = capture_lock();
+    if (!record || (buffer->site = python_site(record))) {
+        return record;
+    }
+    if ((buffer->site = python_latest_site(record))) {
+        buffer->flags |= FORMAT_SLOT_BORROWED_SITE;
+        return record;
+    }
+    return site_native(record, &buffer->site);
+}

@@ -1,0 +1,22 @@
+/* Where in the program an allocation comes from. */
+#ifndef MEMTALLY_CAPTURE_SITE_H
+#define MEMTALLY_CAPTURE_SITE_H
+
+#include "capture/capture.h"
+
+/*
+ * Takes the record's lock, as capture_lock does, and sets the buffer's site: this thread's Python
+ * stack if it has one, or else its native stack. This may reclaim nodes, so make others after it.
+ */
+struct record *site_lock(struct record_buffer *buffer);
+
+/*
+ * The same for a runtime's arrays. Its worker threads act for a Python line and their own stacks
+ * say nothing, so they borrow the latest Python site, and the buffer gets a flag that says so.
+ */
+struct record *site_lock_for_array(struct record_buffer *buffer);
+
+/* The second half of site_lock. It releases the lock while it unwinds. */
+struct record *site_native(struct record *record, format_ref *site);
+
+#endif
