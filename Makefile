@@ -26,7 +26,7 @@ test-programs: build env
 	$(PYTHON) -m pytest
 
 test-matrix: build env
-	scripts/test-matrix
+	scripts/test-matrix $(ONLY)
 
 demo: build env
 	-PYTHONDONTWRITEBYTECODE=1 build/bin/memtally run -- $(PYTHON) bench/workloads/torch_leak.py 1200
