@@ -1,0 +1,172 @@
+/*
+ * Everything that a report says about a run, worked out once for all renderers.
+ *
+ * A figure that is not known is FORMAT_UNKNOWN, and text that is not known is NULL. Text comes
+ * from the watched program, so renderers escape it. It all lasts until analysis_free.
+ */
+#ifndef MEMTALLY_ANALYSIS_H
+#define MEMTALLY_ANALYSIS_H
+
+#include "reader/run.h"
+
+enum analysis_moment {
+    /* The end, or the failed allocation that brought it about. */
+    ANALYSIS_AT_DEFAULT,
+    ANALYSIS_AT_END,
+    ANALYSIS_AT_PEAK,
+    ANALYSIS_AT_FAILURE,
+};
+
+struct analysis_options {
+    enum analysis_moment at;
+    /* How many groups will be shown; 0 for all. */
+    size_t top;
+    /* Merges groups whose module or label differ only in an index: blocks.*.mlp.0. */
+    bool fold_indices;
+    /* Reads the headers alone, so there are no buffers, groups or findings. */
+    bool headers_only;
+};
+
+enum analysis_how { ANALYSIS_RUNNING, ANALYSIS_EXIT, ANALYSIS_SIGNAL, ANALYSIS_VANISHED };
+
+struct analysis_end {
+    enum analysis_how how;
+    int signal;            /* 0 unless `how` is ANALYSIS_SIGNAL */
+    int status;            /* -1 unless it exited and somebody saw with what */
+    uint64_t monotonic_ns; /* when; for one that is running, now */
+};
+
+/* The line that answers for a buffer. Native code with no line table has no `file`. */
+struct analysis_place {
+    const char *file;
+    const char *function;
+    const char *object; /* the binary, for native code */
+    uint32_t line;      /* 0 when unknown */
+};
+
+struct analysis_type {
+    const char *dtype;
+    const int64_t *shape;
+    uint32_t rank;
+};
+
+struct analysis_device {
+    const char *name;
+    unsigned ledger;
+    uint64_t array_bytes;
+    uint64_t array_count;
+    uint64_t peak_array_bytes;
+    /* At the failure if that is what is listed, and otherwise as last reported. */
+    struct format_pool pool;
+};
+
+/* The last allocation that failed. */
+struct analysis_failure {
+    uint64_t count; /* of all failures; with 0, the rest is not set */
+    uint64_t bytes;
+    const char *device;
+    struct analysis_type type;
+    struct analysis_place place;
+    /* The process ended badly, and did little else after this. */
+    bool fatal;
+};
+
+struct analysis_process {
+    uint32_t pid;
+    uint32_t parent_pid;
+    const char *title;
+    struct analysis_end end;
+    /* NULL for a process that left no readable record. */
+    struct reader_file *file;
+    /* What is listed: never ANALYSIS_AT_DEFAULT. The mark may be READER_LATEST. */
+    enum analysis_moment at;
+    enum format_mark_kind mark;
+    /* A buffer's `bytes` here leave out what an inner layer counts; the totals do not. */
+    struct reader_list list;
+    /* The listed bytes in this process's own address space, each counted once. */
+    uint64_t host_array_bytes;
+    uint64_t heap_bytes;
+    uint64_t mapping_bytes;
+    uint64_t mapped_file_bytes;
+    struct analysis_device *devices;
+    size_t device_count;
+    struct analysis_failure failure;
+    /* For each buffer, the next in its group or ANALYSIS_NO_MEMBER. */
+    uint32_t *next_member;
+    struct analysis_names *names;
+};
+
+#define ANALYSIS_NO_MEMBER UINT32_MAX
+
+/* Buffers that share process, ledger, type, line, module, label and role. */
+struct analysis_group {
+    struct analysis_process *process;
+    const struct reader_ledger *ledger;
+    uint64_t bytes;
+    uint64_t count;
+    struct analysis_type type;
+    struct analysis_place place;
+    const char *module;
+    const char *label;
+    const char *operation; /* NULL unless the buffers agree */
+    uint32_t first_member; /* an index into the process's list */
+    enum format_role role;
+};
+
+struct analysis {
+    struct reader_run *run;
+    struct analysis_options options;
+    /* Of the run as a whole. */
+    const char *title;
+    uint64_t start_wall_ns;
+    uint64_t start_monotonic_ns;
+    struct analysis_end end;
+    /* One sentence for each thing that is missing. With none, the report is complete. */
+    char **gaps;
+    size_t gap_count;
+    /* In the order in which they started. */
+    struct analysis_process *processes;
+    size_t process_count;
+    /* Largest first. Native code is named in the first `shown_count` alone. */
+    struct analysis_group *groups;
+    size_t group_count;
+    size_t shown_count;
+};
+
+/* ---- analysis.c ---- */
+
+/*
+ * Finds a run as reader_find_run does, and analyses it. On failure, returns NULL and sets `*error`
+ * to a sentence, which the caller frees.
+ */
+struct analysis *analysis_open(const char *name, const struct analysis_options *options,
+                               char **error);
+/* The same for a run that is open. The analysis closes it, also on failure. */
+struct analysis *analysis_of(struct reader_run *run, const struct analysis_options *options,
+                             char **error);
+void analysis_free(struct analysis *analysis);
+/* Repeats are dropped. */
+__attribute__((format(printf, 2, 3))) void analysis_add_gap(struct analysis *analysis,
+                                                            const char *format, ...);
+/* By a signal, with a status other than 0, or unseen. */
+bool analysis_ended_badly(const struct analysis_end *end);
+/* How long the run lasted, or has so far. */
+uint64_t analysis_duration_ns(const struct analysis *analysis);
+
+/* ---- words.c: the names that JSON uses ---- */
+
+const char *analysis_how_name(enum analysis_how how);
+const char *analysis_moment_name(enum analysis_moment moment);
+const char *analysis_kind_name(enum format_kind kind);
+/* NULL for an unknown role. */
+const char *analysis_role_name(enum format_role role);
+
+/* ---- names.c ---- */
+
+/* A STRING node's text, or NULL. */
+const char *analysis_string(struct analysis_process *process, format_ref ref);
+/* Fills in a site's frames, innermost first, naming native ones. Returns how many there are. */
+size_t analysis_stack(struct analysis_process *process, format_ref site,
+                      struct analysis_place frames[FORMAT_MAX_FRAMES]);
+
+#endif

@@ -1,0 +1,190 @@
+/* Gathers buffers into groups, and ranks those. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "analysis/internal.h"
+#include "reader/memory.h"
+#include "record/record.h"
+
+/* Finds a process's groups by key. Each entry is one more than an index, or 0. */
+struct table {
+    uint32_t *entries;
+    unsigned shift;
+};
+
+static format_ref site_of(const struct analysis_group *group)
+{
+    return group->process->list.buffers[group->first_member].site;
+}
+
+static uint64_t native_key(const struct analysis_group *group)
+{
+    return group->place.file ? 0 : names_site(group->process, site_of(group))->native_key;
+}
+
+static uint64_t hash_of(const struct analysis_group *group)
+{
+    const void *pointers[] = {group->ledger,     group->type.dtype, group->type.shape,
+                              group->place.file, group->module,     group->label};
+    uint64_t hash = record_hash(native_key(group), (uint64_t)group->place.line << 8 | group->role);
+    for (size_t at = 0; at < COUNT_OF(pointers); at++) {
+        hash = record_hash(hash, (uintptr_t)pointers[at]);
+    }
+    return hash;
+}
+
+static bool same_but_for_place(const struct analysis_group *first,
+                               const struct analysis_group *second)
+{
+    return first->ledger == second->ledger && first->type.dtype == second->type.dtype &&
+           first->type.shape == second->type.shape && first->module == second->module &&
+           first->label == second->label && first->role == second->role;
+}
+
+static bool same_key(const struct analysis_group *first, const struct analysis_group *second)
+{
+    return same_but_for_place(first, second) && first->place.file == second->place.file &&
+           first->place.line == second->place.line && native_key(first) == native_key(second) &&
+           (first->place.file || first->place.function == second->place.function);
+}
+
+static struct analysis_group group_of_one(struct analysis_process *process, uint32_t member)
+{
+    const struct reader_buffer *buffer = &process->list.buffers[member];
+    const struct names_site *site = names_site(process, buffer->site);
+    process->next_member[member] = ANALYSIS_NO_MEMBER;
+    return (struct analysis_group){
+        .process = process,
+        .ledger = &process->file->record.ledgers[buffer->ledger],
+        .bytes = buffer->bytes,
+        .count = 1,
+        .type = names_type(process, buffer->shape),
+        .place = site->place,
+        .module = site->module,
+        .label = names_label(process, buffer->label),
+        .operation = analysis_string(process, buffer->operation),
+        .first_member = member,
+        .role = analysis_role_name(buffer->role) ? buffer->role : FORMAT_ROLE_UNKNOWN,
+    };
+}
+
+static void absorb(struct analysis_group *group, const struct analysis_group *other)
+{
+    uint32_t *next = group->process->next_member;
+    uint32_t last = other->first_member;
+    while (next[last] != ANALYSIS_NO_MEMBER) {
+        last = next[last];
+    }
+    next[last] = group->first_member;
+    group->first_member = other->first_member;
+    group->bytes += other->bytes;
+    group->count += other->count;
+    if (group->operation != other->operation) {
+        group->operation = NULL;
+    }
+}
+
+static uint32_t *find_entry(const struct table *table, const struct analysis_group *groups,
+                            const struct analysis_group *wanted)
+{
+    size_t mask = (size_t)(UINT64_MAX >> table->shift);
+    size_t at = (size_t)(hash_of(wanted) >> table->shift);
+    while (table->entries[at] && !same_key(&groups[table->entries[at] - 1], wanted)) {
+        at = (at + 1) & mask;
+    }
+    return &table->entries[at];
+}
+
+void groups_add(struct analysis *analysis, struct analysis_process *process)
+{
+    size_t count = process->list.count;
+    process->next_member = must_allocate(count, sizeof *process->next_member);
+    struct table table = {.shift = (unsigned)__builtin_clzll(2 * count + 1)};
+    table.entries = must_allocate((UINT64_MAX >> table.shift) + 1, sizeof *table.entries);
+    for (uint32_t member = 0; member < count; member++) {
+        struct analysis_group group = group_of_one(process, member);
+        uint32_t *entry = find_entry(&table, analysis->groups, &group);
+        if (*entry) {
+            absorb(&analysis->groups[*entry - 1], &group);
+        } else {
+            *APPEND(analysis->groups, analysis->group_count) = group;
+            *entry = (uint32_t)analysis->group_count;
+        }
+    }
+    free(table.entries);
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct analysis_group *first = left;
+    const struct analysis_group *second = right;
+    if (first->bytes != second->bytes) {
+        return first->bytes > second->bytes ? -1 : 1;
+    }
+    if (first->process != second->process) {
+        return first->process < second->process ? -1 : 1;
+    }
+    return (first->first_member > second->first_member) -
+           (first->first_member < second->first_member);
+}
+
+static bool same_text(const char *first, const char *second)
+{
+    return first == second || (first && second && strcmp(first, second) == 0);
+}
+
+static bool same_native_place(const struct analysis_place *first,
+                              const struct analysis_place *second)
+{
+    return first->object == second->object && first->line == second->line &&
+           same_text(first->file, second->file) &&
+           (first->file || same_text(first->function, second->function));
+}
+
+/* Names a native group. Returns an earlier one that turns out to be from the same line, or NULL. */
+static struct analysis_group *name_group(struct analysis_group *group,
+                                         struct analysis_group ***named, size_t *named_count)
+{
+    group->place = names_place(group->process, site_of(group));
+    for (size_t at = 0; at < *named_count; at++) {
+        struct analysis_group *earlier = (*named)[at];
+        if (same_but_for_place(earlier, group) &&
+            same_native_place(&earlier->place, &group->place)) {
+            return earlier;
+        }
+    }
+    *APPEND(*named, *named_count) = group;
+    return NULL;
+}
+
+void groups_finish(struct analysis *analysis)
+{
+    struct analysis_group *groups = analysis->groups;
+    if (!groups) {
+        return;
+    }
+    qsort(groups, analysis->group_count, sizeof *groups, largest_first);
+    size_t top = analysis->options.top ? analysis->options.top : SIZE_MAX;
+    struct analysis_group **named = NULL;
+    size_t named_count = 0;
+    size_t shown = 0;
+    size_t next = 0;
+    for (; next < analysis->group_count && shown < top; next++) {
+        struct analysis_group *group = &groups[shown];
+        *group = groups[next];
+        struct analysis_group *earlier =
+            native_key(group) ? name_group(group, &named, &named_count) : NULL;
+        if (earlier) {
+            absorb(earlier, group);
+        } else {
+            shown++;
+        }
+    }
+    free(named);
+    if (shown < next) {
+        memmove(&groups[shown], &groups[next], (analysis->group_count - next) * sizeof *groups);
+        analysis->group_count -= next - shown;
+        qsort(groups, shown, sizeof *groups, largest_first);
+    }
+    analysis->shown_count = shown;
+}

@@ -1,0 +1,41 @@
+/* The steps of an analysis. */
+#ifndef MEMTALLY_ANALYSIS_INTERNAL_H
+#define MEMTALLY_ANALYSIS_INTERNAL_H
+
+#include "analysis/analysis.h"
+
+/* ---- moment.c ---- */
+
+/* Chooses the event to list, and lists it. Needs `process->end`. */
+bool moment_list(struct analysis_process *process, enum analysis_moment wanted);
+
+/* ---- layers.c ---- */
+
+/* Takes from each block the bytes that an inner layer counts, and sums the host's layers. */
+void layers_separate(struct analysis_process *process);
+
+/* ---- names.c ---- */
+
+struct names_site {
+    struct analysis_place place;
+    const char *module;
+    /* Tells apart native stacks until they are named; 0 when there is nothing to name. */
+    uint64_t native_key;
+};
+
+void names_open(struct analysis_process *process, bool fold_indices);
+void names_close(struct analysis_process *process);
+/* Equal text has equal pointers, within a process. */
+const char *names_label(struct analysis_process *process, format_ref ref);
+struct analysis_type names_type(struct analysis_process *process, format_ref ref);
+const struct names_site *names_site(struct analysis_process *process, format_ref ref);
+/* A site's place, with native code named. That reads binaries, so it is slow. */
+struct analysis_place names_place(struct analysis_process *process, format_ref ref);
+
+/* ---- groups.c ---- */
+
+void groups_add(struct analysis *analysis, struct analysis_process *process);
+/* Sorts the groups, and names those that will be shown. */
+void groups_finish(struct analysis *analysis);
+
+#endif

@@ -1,0 +1,73 @@
+#include <stdint.h>
+#include <string.h>
+
+#include "cli/cli.h"
+#include "render/json.h"
+#include "render/text.h"
+
+enum { JSON_TOP = 100 };
+
+static bool parse_moment(const char *text, enum analysis_moment *moment)
+{
+    for (*moment = ANALYSIS_AT_END; *moment <= ANALYSIS_AT_FAILURE; ++*moment) {
+        if (strcmp(text, analysis_moment_name(*moment)) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static int report(int count, char **arguments)
+{
+    static const struct option known[] = {{"at", required_argument, NULL, 'a'},
+                                          {"top", required_argument, NULL, 't'},
+                                          {"json", no_argument, NULL, 'j'},
+                                          {0}};
+    struct analysis_options options = {.top = SIZE_MAX};
+    bool as_json = false;
+    for (int option; (option = cli_next_option(count, arguments, "", known)) != -1;) {
+        if (option == 'a' && !parse_moment(optarg, &options.at)) {
+            return cli_wrong_usage("--at takes end, peak or failure, not '%s'", optarg);
+        }
+        if (option == 't' && !cli_parse_count(optarg, &options.top)) {
+            return cli_wrong_usage("--top takes a whole number, not '%s'", optarg);
+        }
+        as_json |= option == 'j';
+    }
+    if (count - optind > 1) {
+        return cli_wrong_usage("report takes one run, but got '%s' too", arguments[optind + 1]);
+    }
+    if (options.top == SIZE_MAX) {
+        options.top = as_json ? JSON_TOP : RENDER_TEXT_TOP;
+    }
+    options.fold_indices = !as_json;
+
+    char *error;
+    struct analysis *analysis = analysis_open(arguments[optind], &options, &error);
+    if (!analysis) {
+        return cli_fail_with(error);
+    }
+    (as_json ? render_json : render_text)(stdout, analysis);
+    analysis_free(analysis);
+    return CLI_OK;
+}
+
+const struct cli_command cli_report = {
+    .name = "report",
+    .summary = "Show what held memory in a run, live or ended",
+    .arguments = "[RUN] [--at end|peak|failure] [--top N] [--json]",
+    .help = "Shows how a run ended and what held its memory. RUN is an id or the start of\n"
+            "one, a path, or a live pid. Left out, it is the newest run.\n"
+            "\n"
+            "Options:\n"
+            "  --at MOMENT  List what was alive at the end, the peak or the last failed\n"
+            "               allocation. The default is the end, or a failure that caused it.\n"
+            "  --top N      List the N largest groups; 0 lists all. The default is 12, or\n"
+            "               100 with --json.\n"
+            "  --json       Write JSON.\n"
+            "\n"
+            "Examples:\n"
+            "  memtally report --at peak\n"
+            "  memtally report $(pgrep -f train.py) --json --top 0\n",
+    .run = report,
+};

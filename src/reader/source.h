@@ -1,0 +1,33 @@
+/* Quotes a line of a watched program's source. */
+#ifndef MEMTALLY_READER_SOURCE_H
+#define MEMTALLY_READER_SOURCE_H
+
+#include "record/format.h"
+
+enum source_state {
+    SOURCE_FOUND,
+    SOURCE_GONE,
+    /* The file was written after the run began, so its line may not be the one that ran. */
+    SOURCE_CHANGED,
+    /* It is not source code, or cannot be read. */
+    SOURCE_WITHHELD,
+};
+
+enum { SOURCE_LINE_BYTES = 256 };
+
+struct source_line {
+    enum source_state state;
+    char text[SOURCE_LINE_BYTES]; /* without its indentation; empty unless found */
+};
+
+/*
+ * A record may name any path, so this reads only regular files whose real name, after links, has
+ * the suffix of a programming language.
+ */
+struct source_line source_read_line(const struct format_identity *identity, const char *file,
+                                    uint32_t line);
+
+/* "(the file has gone)" and so on, or the line's text. */
+const char *source_describe(const struct source_line *line);
+
+#endif

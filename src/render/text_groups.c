@@ -1,0 +1,155 @@
+/* The table of groups, and the source lines beneath it. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "analysis/phrases.h"
+#include "reader/memory.h"
+#include "reader/source.h"
+#include "render/text.h"
+#include "text/text.h"
+
+enum { MOST_SOURCE_LINES = 5 };
+
+static const char *role_word(enum format_role role)
+{
+    static const char *const words[] = {"", "param", "grad", "optim", "saved", "buffer", "temp"};
+    return (size_t)role < COUNT_OF(words) ? words[role] : "";
+}
+
+static void add_what(struct layout_table *table, const struct analysis_group *group)
+{
+    if (group->type.dtype || group->type.shape) {
+        char *type = phrase_type(&group->type);
+        layout_cell(table, "%s", type);
+        free(type);
+    } else if (group->ledger->kind == FORMAT_KIND_MAPPED_FILE) {
+        layout_cell(table, "mapped file");
+    } else {
+        layout_cell(table, "%s", analysis_kind_name(group->ledger->kind));
+    }
+}
+
+static const char *name_of(const struct analysis_group *group)
+{
+    if (group->label) {
+        bool is_path = group->ledger->kind == FORMAT_KIND_MAPPED_FILE;
+        return is_path ? basename(group->label) : group->label;
+    }
+    if (group->module && *group->module) {
+        return group->module;
+    }
+    return group->operation ? group->operation : "";
+}
+
+/* Blocks are on the host unless they say otherwise, so they call for no column of devices. */
+static bool needs_device(const struct analysis_group *group)
+{
+    return group->ledger->kind == FORMAT_KIND_ARRAY || strcmp(group->ledger->device, "host") != 0;
+}
+
+static void write_table(const struct layout *layout, const struct analysis *analysis)
+{
+    static const struct layout_column columns[] = {
+        {"size", .align_right = true},
+        {"count", .align_right = true},
+        {"pid", .align_right = true},
+        {"device", .least_width = 8},
+        {"what", .least_width = 20},
+        {"role"},
+        {"name", .least_width = 8, .keep_end = true},
+        {"line", .least_width = 16, .keep_end = true},
+    };
+    bool pids_differ = false;
+    bool devices_differ = false;
+    const char *device = NULL;
+    for (size_t at = 0; at < analysis->shown_count; at++) {
+        const struct analysis_group *group = &analysis->groups[at];
+        pids_differ |= group->process != analysis->processes;
+        if (needs_device(group)) {
+            devices_differ |= device && strcmp(device, group->ledger->device) != 0;
+            device = group->ledger->device;
+        }
+    }
+    struct layout_table table = {columns, COUNT_OF(columns)};
+    for (size_t at = 0; at < analysis->shown_count; at++) {
+        const struct analysis_group *group = &analysis->groups[at];
+        char *place = phrase_place(&group->place);
+        layout_size_cell(&table, group->bytes);
+        layout_cell(&table, "%" PRIu64, group->count);
+        layout_cell(&table, "%.0" PRIu32, pids_differ ? group->process->pid : 0);
+        layout_cell(&table, "%s", devices_differ ? group->ledger->device : "");
+        add_what(&table, group);
+        layout_cell(&table, "%s", role_word(group->role));
+        layout_cell(&table, "%s", name_of(group));
+        layout_cell(&table, "%s", place);
+        free(place);
+    }
+    layout_table(layout, &table);
+}
+
+static void write_remainder(const struct layout *layout, const struct analysis *analysis)
+{
+    uint64_t bytes = 0;
+    for (size_t at = analysis->shown_count; at < analysis->group_count; at++) {
+        bytes += analysis->groups[at].bytes;
+    }
+    size_t count = analysis->group_count - analysis->shown_count;
+    char size[TEXT_SIZE_BYTES];
+    if (count) {
+        layout_paragraph(layout, LAYOUT_FAINT, "", "and %s in %zu more group%s (--top 0 lists all)",
+                         text_size(bytes, size), count, count == 1 ? "" : "s");
+    }
+}
+
+struct quotes {
+    struct layout_table table;
+    const struct analysis_place *places[MOST_SOURCE_LINES];
+    size_t count;
+};
+
+static void quote(struct quotes *quotes, const struct analysis_process *process,
+                  const struct analysis_place *place)
+{
+    if (!place->file || quotes->count == MOST_SOURCE_LINES) {
+        return;
+    }
+    for (size_t at = 0; at < quotes->count; at++) {
+        if (quotes->places[at]->line == place->line &&
+            strcmp(quotes->places[at]->file, place->file) == 0) {
+            return;
+        }
+    }
+    quotes->places[quotes->count++] = place;
+    struct source_line line =
+        source_read_line(&process->file->record.identity, place->file, place->line);
+    if (line.state != SOURCE_WITHHELD) {
+        char *name = phrase_place(place);
+        layout_cell(&quotes->table, "%s", name);
+        layout_cell(&quotes->table, "%s", source_describe(&line));
+        free(name);
+    }
+}
+
+static void write_source(const struct layout *layout, const struct analysis *analysis)
+{
+    static const struct layout_column columns[] = {{.least_width = 24, .keep_end = true},
+                                                   {.least_width = 12}};
+    struct quotes quotes = {{columns, COUNT_OF(columns)}};
+    for (size_t at = 0; at < analysis->process_count; at++) {
+        quote(&quotes, &analysis->processes[at], &analysis->processes[at].failure.place);
+    }
+    for (size_t at = 0; at < analysis->shown_count; at++) {
+        quote(&quotes, analysis->groups[at].process, &analysis->groups[at].place);
+    }
+    fputs(quotes.table.cell_count ? "\n" : "", layout->out);
+    layout_table(layout, &quotes.table);
+}
+
+void render_text_groups(const struct layout *layout, const struct analysis *analysis)
+{
+    fputs(analysis->shown_count ? "\n" : "", layout->out);
+    write_table(layout, analysis);
+    write_remainder(layout, analysis);
+    write_source(layout, analysis);
+}
