@@ -35,6 +35,12 @@ __attribute__((format(printf, 1, 2))) int cli_wrong_usage(const char *format, ..
 /* cli_fail for an `error` from the reader or the analysis, which it frees. */
 int cli_fail_with(char *error);
 
+/*
+ * Prints what `run` says at the end, to stderr: the whole report after a bad end, and otherwise a
+ * few lines unless `quiet`. Returns whether the run could be read.
+ */
+bool cli_print_closing(const char *run_path, bool quiet);
+
 /* Parses a whole number that is not negative. */
 bool cli_parse_count(const char *text, size_t *count);
 

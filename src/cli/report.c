@@ -52,6 +52,31 @@ static int report(int count, char **arguments)
     return CLI_OK;
 }
 
+bool cli_print_closing(const char *run_path, bool quiet)
+{
+    char *error;
+    struct analysis_options options = {.headers_only = true};
+    struct analysis *analysis = analysis_open(run_path, &options, &error);
+    bool is_full = analysis && analysis_ended_badly(&analysis->end);
+    if (is_full) {
+        analysis_free(analysis);
+        options = (struct analysis_options){.top = RENDER_TEXT_TOP, .fold_indices = true};
+        analysis = analysis_open(run_path, &options, &error);
+    }
+    if (!analysis) {
+        cli_fail_with(error);
+        return false;
+    }
+    if (is_full) {
+        fprintf(stderr, "\nmemtally report %s\n\n", analysis->run->id);
+        render_text(stderr, analysis);
+    } else if (!quiet) {
+        render_text_brief(stderr, analysis);
+    }
+    analysis_free(analysis);
+    return true;
+}
+
 const struct cli_command cli_report = {
     .name = "report",
     .summary = "Show what held memory in a run, live or ended",

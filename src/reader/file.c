@@ -46,6 +46,10 @@ static bool map_descriptor(struct reader_record *record, int descriptor)
 static bool refresh(struct reader_file *file)
 {
     int descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (descriptor < 0 && errno == ENOENT && file->record.data) {
+        /* It was removed during the read, and the mapping still has it. */
+        return reader_open(&file->record, file->record.data, file->record.size, true);
+    }
     if (descriptor < 0) {
         return reader_fail(&file->record, "cannot be opened: %s", strerror(errno));
     }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "process/process.h"
 #include "reader/memory.h"
@@ -11,7 +12,12 @@
 static void add_file(struct reader_run *run, const char *path)
 {
     struct reader_file *file = must_allocate(1, sizeof *file);
-    reader_file_open(file, path);
+    /* The supervisor removes the records of workers that finished long ago. */
+    if (!reader_file_open(file, path) && access(path, F_OK) != 0 && errno == ENOENT) {
+        reader_file_close(file);
+        free(file);
+        return;
+    }
     *APPEND(run->files, run->file_count) = file;
 }
 

@@ -21,7 +21,7 @@ struct binary {
     Dwfl_Module *module; /* NULL if the file has gone or changed */
 };
 
-struct entry {
+struct known_name {
     size_t binary;
     uint64_t offset;
     struct symbols_name name;
@@ -182,8 +182,8 @@ static struct symbols_name look_up(const struct binary *binary, uint64_t offset)
 
 static int by_address(const void *left, const void *right)
 {
-    const struct entry *first = left;
-    const struct entry *second = right;
+    const struct known_name *first = left;
+    const struct known_name *second = right;
     if (first->binary != second->binary) {
         return first->binary < second->binary ? -1 : 1;
     }
@@ -199,8 +199,8 @@ struct symbols_name symbols_find(struct symbols **symbols, const char *object, c
     if (!*symbols) {
         *symbols = must_allocate(1, sizeof **symbols);
     }
-    struct entry key = {find_binary(*symbols, object, build_id, build_id_bytes), offset};
-    struct entry **entry = must(tsearch(&key, &(*symbols)->entries, by_address));
+    struct known_name key = {find_binary(*symbols, object, build_id, build_id_bytes), offset};
+    struct known_name **entry = must(tsearch(&key, &(*symbols)->entries, by_address));
     if (*entry == &key) {
         key.name = look_up(&(*symbols)->binaries[key.binary], offset);
         *entry = memcpy(must_allocate(1, sizeof key), &key, sizeof key);
@@ -210,7 +210,7 @@ struct symbols_name symbols_find(struct symbols **symbols, const char *object, c
 
 static void free_entry(void *memory)
 {
-    struct entry *entry = memory;
+    struct known_name *entry = memory;
     free((void *)entry->name.function);
     free((void *)entry->name.file);
     free(entry);
