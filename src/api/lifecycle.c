@@ -22,6 +22,14 @@ const char *memtally_error_text(int error)
         return "memtally itself is out of memory";
     case MEMTALLY_ERROR_FILE:
         return "the record's file could not be created";
+    case MEMTALLY_ERROR_NO_SPAN:
+        return "no span with that key is open";
+    case MEMTALLY_ERROR_SETTING:
+        return "a setting has an unknown name or a bad value";
+    case MEMTALLY_ERROR_NO_RUN:
+        return "there is no record of an earlier run";
+    case MEMTALLY_ERROR_WRITE:
+        return "the events could not be written";
     default:
         return "unknown error";
     }

@@ -260,9 +260,9 @@ void record_set_pool(struct record *record, unsigned ledger, const struct format
     stored->largest_free_bytes = pool->largest_free_bytes;
 }
 
-uint64_t record_take_high_water(struct record *record)
+uint64_t record_take_high_water(struct record *record, enum record_sum_kind kind)
 {
-    struct record_sum *sum = &record->sums[RECORD_SUM_ARRAYS];
+    struct record_sum *sum = &record->sums[kind];
     uint64_t high_water = sum->high_water;
     sum->high_water = atomic_load_explicit(&sum->bytes, memory_order_relaxed);
     return high_water;

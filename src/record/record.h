@@ -173,8 +173,8 @@ struct format_slot *record_find(const struct record *record, unsigned ledger, ui
 struct record_buffer record_buffer_of(const struct format_slot *slot);
 /* Figures that are FORMAT_UNKNOWN in `pool` become unknown. The peak is worked out here. */
 void record_set_pool(struct record *record, unsigned ledger, const struct format_pool *pool);
-/* Returns the most array bytes since the last call, and starts again from the present figure. */
-uint64_t record_take_high_water(struct record *record);
+/* Returns a sum's most bytes since the last call, and starts again from the present figure. */
+uint64_t record_take_high_water(struct record *record, enum record_sum_kind kind);
 
 /* Sets a late field of a slot, so that a reader sees the node whole or not at all. */
 static inline void record_publish(format_ref *field, format_ref ref)

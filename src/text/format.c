@@ -33,8 +33,8 @@ void text_write_type(FILE *out, const char *dtype, const int64_t *shape, size_t 
     }
 }
 
-/* Returns the length of the character at `text`, or 0. mbrtowc would depend on the locale. */
-static unsigned decode(const unsigned char *text, uint32_t *code)
+/* mbrtowc would depend on the locale. */
+unsigned text_decode(const unsigned char *text, uint32_t *code)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     if (*text < 0x80) {
@@ -66,7 +66,7 @@ void text_write_escaped(FILE *out, const char *text)
 {
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
         uint32_t code;
-        unsigned length = decode(at, &code);
+        unsigned length = text_decode(at, &code);
         if (!length) {
             fprintf(out, "\\x%02x", *at++);
             continue;

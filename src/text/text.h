@@ -20,6 +20,9 @@ void text_write_type(FILE *out, const char *dtype, const int64_t *shape, size_t 
  */
 void text_write_escaped(FILE *out, const char *text);
 
+/* Returns the length of the UTF-8 character at `text`, or 0 if it is not one. */
+unsigned text_decode(const unsigned char *text, uint32_t *code);
+
 /* Whose code a source file is. A buffer's line is that of its innermost frame of highest rank. */
 enum text_owner {
     /* The standard library, an ML runtime, or code that one generated. */
