@@ -221,13 +221,16 @@ struct memtally_limit {
     size_t struct_size;
     int64_t remaining_bytes;
     int64_t limit_bytes;
-    /* Which limit binds: "cgroup", "address_space", "data", "machine" or "process". Static. */
-    const char *kind;
+    /* "machine", "cgroup_v1", "cgroup_v2", "address_space", "data", "commit", "app" or "unknown" */
+    char kind[16];
+    /* Where it is set, such as "/sys/fs/cgroup/job/memory.max" or "ulimit -v". */
+    char where[256];
 };
 
 /*
  * The bytes left until the tightest limit, with reclaimable cache counted as free, or
- * MEMTALLY_UNKNOWN. `limit` may be NULL. It asks the system each time, and needs no start.
+ * MEMTALLY_UNKNOWN, or an error. `limit`, which may be NULL, says which one binds. It asks the
+ * system each time, and needs no start.
  */
 int64_t memtally_remaining_memory(struct memtally_limit *limit);
 

@@ -9,5 +9,7 @@
 uint64_t os_random(void);
 /* Copies a name that machines of one kind share, such as "linux-x86_64-16gb" or "iPhone15,2". */
 void os_device_class(char *buffer, size_t size);
+/* What `environ` holds. */
+char **os_environment(void);
 
 #endif

@@ -1,0 +1,81 @@
+/* The latest reading of the system's figures, and when to take another. */
+#include <errno.h>
+
+#include "api/api.h"
+#include "observer/observer.h"
+#include "os/limits.h"
+
+enum { LEAST_GROWTH_THAT_MATTERS = 1 << 20 };
+
+/* A figure that may be too high is still good enough to show pressure. */
+static int64_t ask_system(int64_t pressure_bytes)
+{
+    struct os_remaining remaining;
+    os_remaining_memory(&remaining);
+    bool is_useful = !remaining.partial || remaining.bytes < (uint64_t)pressure_bytes;
+    return is_useful ? api_figure(remaining.bytes) : MEMTALLY_UNKNOWN;
+}
+
+static struct observer_reading take_reading(const struct memtally_observer *callbacks,
+                                            int64_t pressure_bytes)
+{
+    int saved_errno = errno;
+    int64_t remaining = callbacks->remaining_memory
+                            ? callbacks->remaining_memory(callbacks->context)
+                            : ask_system(pressure_bytes);
+    struct format_resident resident = os_resident();
+    errno = saved_errno;
+    bool known = resident.anonymous_bytes != FORMAT_UNKNOWN &&
+                 resident.file_bytes != FORMAT_UNKNOWN && resident.shared_bytes != FORMAT_UNKNOWN;
+    uint64_t resident_bytes =
+        resident.anonymous_bytes + resident.file_bytes + resident.shared_bytes;
+    return (struct observer_reading){
+        .remaining_bytes = remaining < 0 ? MEMTALLY_UNKNOWN : remaining,
+        .resident_bytes = known ? (int64_t)resident_bytes : MEMTALLY_UNKNOWN,
+        .resident_peak_bytes = api_figure(resident.peak_bytes),
+    };
+}
+
+/* Half of the way to pressure or, under pressure, an eighth of what is left. */
+static uint64_t growth_that_matters(const struct observer *observer)
+{
+    int64_t remaining = observer->reading.remaining_bytes;
+    if (remaining == MEMTALLY_UNKNOWN) {
+        return RECORD_MAX_BYTES;
+    }
+    int64_t growth = is_under_pressure(observer, remaining)
+                         ? remaining / 8
+                         : (remaining - observer->settings->pressure_bytes) / 2;
+    raise_to(&growth, LEAST_GROWTH_THAT_MATTERS);
+    return (uint64_t)growth;
+}
+
+static uint64_t renew(struct observer *observer)
+{
+    uint64_t now_ns = clock_now(&observer->clock);
+    uint64_t lifetime_ns = (uint64_t)observer->settings->refresh_ms * 1000000;
+    observer->stale_at_ns = lifetime_ns ? now_ns + lifetime_ns : 0;
+    observer->stale_at_bytes = observer_tracked_bytes(observer) + growth_that_matters(observer);
+    return now_ns;
+}
+
+struct observer *reading_refresh(struct observer *observer)
+{
+    /* Other threads go on with the old reading, if there is one, and do not all read at once. */
+    if (observer->stale_at_ns) {
+        renew(observer);
+    }
+    struct memtally_observer callbacks = observer->settings->callbacks;
+    int64_t pressure_bytes = observer->settings->pressure_bytes;
+    observer_unlock(observer);
+    struct observer_reading reading = take_reading(&callbacks, pressure_bytes);
+    observer = observer_lock_if_open();
+    if (observer) {
+        struct observer_header *header = &observer->section->header;
+        observer->reading = reading;
+        header->remaining_bytes = reading.remaining_bytes;
+        header->resident_bytes = reading.resident_bytes;
+        header->read_ns = renew(observer);
+    }
+    return observer;
+}
