@@ -1,0 +1,30 @@
+# The Python package. One binary serves every Python from 3.10 on.
+if(NOT MEMTALLY_PYTHON)
+  return()
+endif()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+set(python_package ${PROJECT_BINARY_DIR}/python/memtally)
+
+file(GLOB python_sources CONFIGURE_DEPENDS bindings/python/src/*.c)
+Python_add_library(memtally_python MODULE ${python_sources})
+target_link_libraries(memtally_python PRIVATE memtally_capture)
+target_compile_options(memtally_python PRIVATE -fno-plt)
+set_target_properties(memtally_python PROPERTIES OUTPUT_NAME _memtally SUFFIX .abi3.so
+                      LIBRARY_OUTPUT_DIRECTORY ${python_package} INSTALL_RPATH $ORIGIN/lib
+                      INTERPROCEDURAL_OPTIMIZATION ON)
+
+file(GLOB python_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/bindings/python/memtally
+     bindings/python/memtally/*.py bindings/python/memtally/*.pyi bindings/python/memtally/py.typed)
+foreach(file ${python_files})
+  configure_file(bindings/python/memtally/${file} ${python_package}/${file} COPYONLY)
+endforeach()
+
+# The program and the library find each other as ../lib and ../bin. A wheel cannot know where its
+# scripts go relative to its package, so each of the two places gets both.
+if(SKBUILD)
+  install(TARGETS memtally_python LIBRARY DESTINATION memtally)
+  install(TARGETS memtally_capture LIBRARY DESTINATION memtally/lib)
+  install(TARGETS memtally_capture LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib)
+  install(PROGRAMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/memtally DESTINATION memtally/bin)
+endif()
