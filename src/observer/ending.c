@@ -15,8 +15,7 @@ static uint64_t id_from_identity(const struct format_identity *identity)
     return id | 1;
 }
 
-/* The newest span of a model or, with none, the newest phase. */
-static const struct observer_open_span *span_to_blame(const struct observer_snapshot *snapshot)
+const struct observer_open_span *ending_span_to_blame(const struct observer_snapshot *snapshot)
 {
     for (size_t at = snapshot->span_count; at--;) {
         if (snapshot->spans[at].kind != MEMTALLY_EVENT_PHASE) {
@@ -63,7 +62,7 @@ struct memtally_event ending_of(const struct format_header *record,
     }
     event.time_ns = (int64_t)(identity->wall_ns + last_seen_ns - identity->monotonic_ns);
 
-    const struct observer_open_span *span = span_to_blame(snapshot);
+    const struct observer_open_span *span = ending_span_to_blame(snapshot);
     if (span) {
         if (span->kind != MEMTALLY_EVENT_PHASE) {
             event_set_load(&event, &span->load);

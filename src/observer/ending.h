@@ -3,6 +3,9 @@
 
 #include "observer/snapshot.h"
 
+/* The newest open span of a model or, with none, the newest phase. NULL if none is open. */
+const struct observer_open_span *ending_span_to_blame(const struct observer_snapshot *snapshot);
+
 /* How a process ended, from its record alone. `observer` is all zeros if it had none. */
 struct memtally_event ending_of(const struct format_header *record,
                                 const struct observer_header *observer,
