@@ -67,8 +67,9 @@ static format_ref store_site(struct record *record, const struct memtally_descri
 }
 
 /* Sets the refs that the description has something for. */
-static void store_description(struct record *record, const struct memtally_description *description,
-                              struct record_buffer *buffer)
+RECORD_RARE static void store_description(struct record *record,
+                                          const struct memtally_description *description,
+                                          struct record_buffer *buffer)
 {
     record_tidy_nodes(record);
     if (description->dtype || description->shape) {
@@ -83,8 +84,8 @@ static void store_description(struct record *record, const struct memtally_descr
     }
 }
 
-int memtally_track(int ledger, uint64_t address, uint64_t bytes,
-                   const struct memtally_description *description)
+RECORD_HOT int memtally_track(int ledger, uint64_t address, uint64_t bytes,
+                              const struct memtally_description *description)
 {
     struct record *record;
     int error = check_description(description);
@@ -102,7 +103,7 @@ int memtally_track(int ledger, uint64_t address, uint64_t bytes,
     return unlock_with(record, tracked ? MEMTALLY_OK : MEMTALLY_ERROR_NO_MEMORY);
 }
 
-int memtally_untrack(int ledger, uint64_t address)
+RECORD_HOT int memtally_untrack(int ledger, uint64_t address)
 {
     struct record *record;
     int error = lock_ledger(ledger, &record);

@@ -8,17 +8,19 @@
 #define CAPTURE_EXPORT __attribute__((visibility("default")))
 #define CAPTURE_COUNT(array) (sizeof(array) / sizeof *(array))
 
-/* The part of a model that a thread is running. Its memory is never released. */
+/* The part of a model that a thread is running; all zeros outside any. */
 struct capture_scope {
-    /* A hash of the name. */
-    uint64_t key;
-    char name[192];
+    const char *name;
+    uint64_t name_key;
+    /* The frames from this one outwards cannot change meanwhile, so they are hashed only once. */
+    const char *outer_frame;
+    uint64_t outer_key;
 };
 
 struct capture_thread {
     /* The thread holds the record's lock, so a hook reached from a signal handler must pass. */
     bool busy;
-    const struct capture_scope *scope;
+    struct capture_scope scope;
 };
 
 extern _Thread_local struct capture_thread capture_thread;

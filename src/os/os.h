@@ -54,6 +54,23 @@ uint64_t os_wall_ns(void);
 /* Lets other threads run; `attempt` counts how often the caller has already waited. */
 void os_back_off(unsigned attempt);
 
+/*
+ * os_thread_fence acts as a full memory fence on every thread of the process. It is called only if
+ * os_prepare_thread_fence returned true, which a platform with no such fence does not.
+ */
+bool os_prepare_thread_fence(void);
+void os_thread_fence(void);
+
+/* Differs between the threads that are alive, on platforms that have a thread fence. */
+static inline const void *os_thread(void)
+{
+#if defined(__linux__)
+    return __builtin_thread_pointer();
+#else
+    return NULL;
+#endif
+}
+
 uint32_t os_process_id(void);
 /* Fills in all but the title, for this process. */
 void os_identify(struct format_identity *identity);

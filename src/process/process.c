@@ -46,7 +46,7 @@ void *process_share(const char *build)
 static void forget_parent_record(void)
 {
     struct record *record = process_record;
-    if (record && (record->header || atomic_load(&record->lock.held))) {
+    if (record && (record->lock.exit || atomic_load(&record->lock.held))) {
         memset(record, 0, sizeof *record);
     }
 }
@@ -67,6 +67,7 @@ static struct record *find_or_make_record(void)
         os_wipe_in_children(fresh, sizeof *fresh);
         if (atomic_compare_exchange_strong(&process->record, &record, fresh)) {
             os_after_fork_in_child(forget_parent_record);
+            lock_allow_favourites();
             record = fresh;
         } else {
             os_release(fresh, sizeof *fresh);
@@ -129,7 +130,7 @@ static int open_record(struct record *record)
     return error;
 }
 
-bool process_open_locked(struct record *record)
+__attribute__((noinline)) bool process_open_locked(struct record *record)
 {
     if (process->started) {
         int saved_errno = errno;

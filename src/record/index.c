@@ -30,7 +30,7 @@ static void insert(struct format_slot *slot, void *index)
     slot_push(index_bucket(index, slot->ledger, slot->address), slot);
 }
 
-void index_grow(struct record *record)
+RECORD_RARE void index_grow(struct record *record)
 {
     struct record_index larger = {.shift = record->index.shift - 1, .count = record->index.count};
     if (!allocate_buckets(record, &larger)) {

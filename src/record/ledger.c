@@ -114,7 +114,8 @@ static inline uint64_t add_to_totals(struct record *record, unsigned number, uin
 }
 
 /* Commits an event that may set a record: for its size, its ledger's total or the sum. */
-static void commit_new_high(struct record *record, const struct format_slot *slot, uint64_t event)
+RECORD_RARE static void commit_new_high(struct record *record, const struct format_slot *slot,
+                                        uint64_t event)
 {
     struct record_ledger *ledger = &record->ledgers[slot->ledger];
     struct format_ledger *stored = &record->header->ledgers[slot->ledger];
@@ -206,8 +207,8 @@ const struct format_slot *record_untrack(struct record *record, unsigned ledger,
     return slot;
 }
 
-struct format_slot *record_replace(struct record *record, struct format_slot *old,
-                                   const struct record_buffer *buffer)
+RECORD_RARE struct format_slot *record_replace(struct record *record, struct format_slot *old,
+                                               const struct record_buffer *buffer)
 {
     unsigned number = old->ledger;
     if (buffer->address != old->address) {

@@ -14,6 +14,10 @@
 #include "record/format.h"
 #include "record/lock.h"
 
+/* A hot entry point is compiled as one piece, less the rare paths that it calls. */
+#define RECORD_HOT __attribute__((flatten))
+#define RECORD_RARE __attribute__((noinline))
+
 #define RECORD_MAX_BYTES (UINT64_C(1) << 62)
 
 enum {

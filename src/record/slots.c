@@ -1,7 +1,7 @@
 /* The supply of slots, and which dead ones must wait before they are reused. */
 #include "record/internal.h"
 
-bool slots_grow(struct record *record)
+RECORD_RARE bool slots_grow(struct record *record)
 {
     size_t bytes = (record->slot_bytes / 4 / FORMAT_BLOCK_BYTES + 1) * FORMAT_BLOCK_BYTES;
     struct format_slot *slots = record_add_section(record, FORMAT_SECTION_SLOTS, bytes);
@@ -30,7 +30,7 @@ static struct record_keeper *keeper_of(struct record *record, const struct forma
     return sees(peak, slot) ? peak : NULL;
 }
 
-void slot_retire(struct record *record, struct format_slot *slot)
+RECORD_RARE void slot_retire(struct record *record, struct format_slot *slot)
 {
     struct record_keeper *keeper = keeper_of(record, slot);
     slot_push(keeper ? &keeper->kept : &record->free_slots, slot);

@@ -121,6 +121,7 @@ void python_attach(bool late)
         return;
     }
     attached = true;
+    python_stacks_adopt_thread();
     watch_exit();
     python_object *function =
         python_attribute(python_module("_frozen_importlib"), "_find_and_load");

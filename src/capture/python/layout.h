@@ -52,6 +52,8 @@ static const struct python_layout PYTHON_LAYOUTS[] = {
 
 /* Starts stack walks. Call it before the interpreter runs, or with the GIL held. */
 void python_stacks_start(const struct python_layout *layout);
+/* Makes walks quicker on this thread. Call it with the GIL held. */
+void python_stacks_adopt_thread(void);
 /* Call it with the record's lock held, before the interpreter frees other threads' frames. */
 void python_stacks_stop(void);
 

@@ -33,9 +33,11 @@ enum { PYTHON_METHOD_VARARGS = 1, PYTHON_METHOD_NOARGS = 4, PYTHON_METHOD_ONE_AR
 // clang-format off
 #define PYTHON_FUNCTIONS(X) \
     X(python_object *, PyCFunction_NewEx, (struct python_method *, python_object *, python_object *)) \
+    X(python_object *, PyCapsule_New, (void *, const char *, void (*)(python_object *))) \
     X(int, PyCode_Addr2Line, (python_object *, int)) \
     X(python_object *, PyDict_GetItemString, (python_object *, const char *)) \
     X(int, PyDict_Next, (python_object *, ssize_t *, python_object **, python_object **)) \
+    X(int, PyDict_SetItemString, (python_object *, const char *, python_object *)) \
     X(void, PyErr_Clear, (void)) \
     X(python_object *, PyErr_Occurred, (void)) \
     X(int, PyGILState_Check, (void)) \
@@ -54,6 +56,7 @@ enum { PYTHON_METHOD_VARARGS = 1, PYTHON_METHOD_NOARGS = 4, PYTHON_METHOD_ONE_AR
     X(python_object *, PyObject_GetAttrString, (python_object *, const char *)) \
     X(int, PyObject_IsTrue, (python_object *)) \
     X(int, PyObject_SetAttrString, (python_object *, const char *, python_object *)) \
+    X(python_object *, PyThreadState_GetDict, (void)) \
     X(python_object *, PyTuple_GetItem, (python_object *, ssize_t)) \
     X(ssize_t, PyTuple_Size, (python_object *)) \
     X(int, PyType_IsSubtype, (python_object *, python_object *)) \
@@ -93,6 +96,11 @@ python_object *python_attribute(python_object *object, const char *path);
  * a plain function directly; calls from C, through `__call__` or with `*args` go through it.
  */
 bool python_wrap(python_object *callable, python_vectorcall *wrapper, python_vectorcall **real);
+/*
+ * Names the part of the model that this thread runs from now on, in a wrapper that puts
+ * capture_thread.scope back before it returns. The name must stay readable for good.
+ */
+void python_enter_scope(const char *name, uint64_t name_key);
 /* The name of an object's class, which lasts as long as the class. */
 const char *python_type_name(const python_object *object);
 /* What a weak reference points to: None once that has gone. */

@@ -18,6 +18,12 @@ static uint64_t seed = 0x7079;
 static _Atomic uint8_t seen_code[(1 << SEEN_CODE_BITS) / 8];
 static void (*real_code_dealloc)(python_object *code);
 
+/* Spares the usual thread three calls. A capsule in its state tells us when that is freed. */
+static struct {
+    const void *_Atomic thread;
+    const char *state;
+} home;
+
 static size_t seen_bit(const python_object *code)
 {
     return (uintptr_t)code * RECORD_HASH_MULTIPLIER >> (64 - SEEN_CODE_BITS);
@@ -49,9 +55,28 @@ void python_stacks_stop(void)
     walking = false;
 }
 
+static void forget_home_thread(python_object *capsule)
+{
+    (void)capsule;
+    home.thread = NULL;
+}
+
+void python_stacks_adopt_thread(void)
+{
+    python_object *fields = python.PyThreadState_GetDict();
+    python_object *capsule = python.PyCapsule_New(&home, NULL, forget_home_thread);
+    if (fields && capsule && python.PyDict_SetItemString(fields, "memtally", capsule) == 0) {
+        home.state = python.PyGILState_GetThisThreadState();
+        home.thread = os_thread();
+    }
+    python.Py_DecRef(capsule);
+}
+
 static inline const char *innermost_frame(void)
 {
-    const char *thread = walking ? python.PyGILState_GetThisThreadState() : NULL;
+    const char *thread = !walking                     ? NULL
+                         : home.thread == os_thread() ? home.state
+                                                      : python.PyGILState_GetThisThreadState();
     const char *frame = thread ? PYTHON_FIELD(const char *, thread, layout.thread_frame) : NULL;
     if (frame && layout.c_frame_frame != PYTHON_NO_FIELD) {
         frame = PYTHON_FIELD(const char *, frame, layout.c_frame_frame);
@@ -70,20 +95,28 @@ static inline python_object *code_of(const char *frame)
     return (python_object *)(reference & ~(uintptr_t)REFERENCE_TAG_BITS);
 }
 
-static inline uint64_t hash_stack(const char *frame, uint64_t key)
+static inline uint64_t hash_stack(const char *frame)
 {
+    const char *boundary = capture_thread.scope.outer_frame;
+    uint64_t key = 0;
     unsigned left = FORMAT_MAX_FRAMES;
     if (layout.code_instructions != PYTHON_NO_FIELD) {
-        for (; frame && left--; frame = caller_of(frame)) {
+        for (; frame != boundary && frame && left--; frame = caller_of(frame)) {
             key = record_hash(key, PYTHON_FIELD(uintptr_t, frame, layout.frame_instruction));
         }
-        return key;
+    } else {
+        for (; frame != boundary && frame && left--; frame = caller_of(frame)) {
+            uint64_t index = PYTHON_FIELD(uint32_t, frame, layout.frame_instruction);
+            key = record_hash(key, (uintptr_t)code_of(frame) ^ (index << 48 | index >> 16));
+        }
     }
-    for (; frame && left--; frame = caller_of(frame)) {
-        uint64_t index = PYTHON_FIELD(uint32_t, frame, layout.frame_instruction);
-        key = record_hash(key, (uintptr_t)code_of(frame) ^ (index << 48 | index >> 16));
-    }
-    return key;
+    return record_hash(key, frame == boundary ? capture_thread.scope.outer_key : 0);
+}
+
+void python_enter_scope(const char *name, uint64_t name_key)
+{
+    const char *frame = innermost_frame();
+    capture_thread.scope = (struct capture_scope){name, name_key, frame, hash_stack(frame)};
 }
 
 /* Lone surrogates stand for the stray bytes of a file name, and become those bytes again. */
@@ -174,9 +207,8 @@ static __attribute__((noinline)) format_ref store_site(struct record *record, co
     if (!innermost) {
         return 0;
     }
-    const struct capture_scope *scope = capture_thread.scope;
     format_ref site =
-        record_site(record, innermost, scope ? record_string(record, scope->name) : 0);
+        record_site(record, innermost, record_string(record, capture_thread.scope.name));
     record_remember(record, key, site);
     return site;
 }
@@ -187,8 +219,7 @@ format_ref python_site(struct record *record)
     if (!frame) {
         return 0;
     }
-    const struct capture_scope *scope = capture_thread.scope;
-    uint64_t key = latest_key = hash_stack(frame, scope ? seed ^ scope->key : seed);
+    uint64_t key = latest_key = hash_stack(frame) ^ capture_thread.scope.name_key ^ seed;
     format_ref site = record_recall(record, key);
     return site ? site : store_site(record, frame, key);
 }

@@ -120,7 +120,7 @@ void torch_lend(const struct torch_tensor *tensor)
     capture_unlock(record);
 }
 
-void torch_end_loan(uintptr_t address)
+RECORD_RARE void torch_end_loan(uintptr_t address)
 {
     ranges_remove(&borrowed->ranges, ranges_find(&borrowed->ranges, address, address + 1));
 }

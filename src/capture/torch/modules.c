@@ -5,19 +5,20 @@
 
 #include "capture/torch/torch.h"
 
-enum { FIRST_SHIFT = 64 - 8, MAX_DEPTH = 64 };
+enum { FIRST_SHIFT = 64 - 8, MAX_DEPTH = 64, CACHE_LINE_BYTES = 64 };
 
-/* Reused but never freed, since threads read the scope without the GIL. */
+/* Reused but never freed, since threads read the name without the GIL. */
 struct module {
-    struct capture_scope scope;
-    /* A dead module's address may be given to another; the weak reference tells them apart. */
-    const python_object *object;
-    python_object *weak_reference;
+    /* What each call needs comes first, in one cache line. NULL once the module has gone. */
+    _Alignas(CACHE_LINE_BYTES) python_object *object;
     struct module *next;
-    uint64_t last_walk;
+    uint64_t name_key;
     /* No known module contains it, so it goes by the name of its class. */
     bool is_root;
     bool was_called;
+    uint64_t last_walk;
+    python_object *weak_reference;
+    char name[208];
 };
 
 static struct module **buckets;
@@ -27,23 +28,18 @@ static struct module *free_modules;
 static uint64_t walks;
 static python_vectorcall *real_call;
 
-static size_t bucket_of(const python_object *object, unsigned bucket_shift)
+static struct module **bucket_of(const python_object *object)
 {
-    return (uintptr_t)object * RECORD_HASH_MULTIPLIER >> bucket_shift;
-}
-
-static bool is_alive(const struct module *module)
-{
-    return python_referent(module->weak_reference) == module->object;
+    return &buckets[(uintptr_t)object * RECORD_HASH_MULTIPLIER >> shift];
 }
 
 static inline struct module *find(const python_object *object)
 {
-    struct module *module = buckets[bucket_of(object, shift)];
+    struct module *module = *bucket_of(object);
     while (module && module->object != object) {
         module = module->next;
     }
-    return module && is_alive(module) ? module : NULL;
+    return module;
 }
 
 static void push(struct module **list, struct module *module)
@@ -52,65 +48,86 @@ static void push(struct module **list, struct module *module)
     *list = module;
 }
 
-/* Drops the dead, and doubles the table if that leaves it crowded. */
-static void make_room(void)
+static void grow_table(void)
 {
-    size_t bucket_count = (size_t)1 << (64 - shift);
-    struct module *living = NULL;
-    for (size_t at = 0; at < bucket_count; at++) {
-        for (struct module *module; (module = buckets[at]);) {
-            buckets[at] = module->next;
-            if (is_alive(module)) {
-                push(&living, module);
-            } else {
-                python.Py_DecRef(module->weak_reference);
-                push(&free_modules, module);
-                module_count--;
-            }
+    size_t old_count = (size_t)1 << (64 - shift);
+    struct module **old = buckets;
+    struct module **larger = calloc(2 * old_count, sizeof *larger);
+    if (!larger) {
+        return;
+    }
+    buckets = larger;
+    shift--;
+    for (size_t at = 0; at < old_count; at++) {
+        for (struct module *module; (module = old[at]);) {
+            old[at] = module->next;
+            push(bucket_of(module->object), module);
         }
     }
-    struct module **larger =
-        module_count > bucket_count / 4 ? calloc(2 * bucket_count, sizeof *larger) : NULL;
-    if (larger) {
-        free(buckets);
-        buckets = larger;
-        shift--;
+    free(old);
+}
+
+/* A weak reference calls this when its module dies, before the address can be reused. */
+static python_object *forget(python_object *address, python_object *weak_reference)
+{
+    struct module *module = find(python.PyLong_AsVoidPtr(address));
+    if (module && module->weak_reference == weak_reference) {
+        struct module **link = bucket_of(module->object);
+        while (*link != module) {
+            link = &(*link)->next;
+        }
+        *link = module->next;
+        module->object = NULL;
+        push(&free_modules, module);
+        module_count--;
+        python.Py_DecRef(weak_reference);
     }
-    for (struct module *module; (module = living);) {
-        living = module->next;
-        push(&buckets[bucket_of(module->object, shift)], module);
-    }
+    return python.Py_BuildValue("");
+}
+
+static python_object *watch_for_death(python_object *object)
+{
+    static struct python_method method = {"memtally_forget", forget, PYTHON_METHOD_ONE_ARGUMENT};
+    python_object *address = python.Py_BuildValue("n", object);
+    python_object *callback = address ? python.PyCFunction_NewEx(&method, address, NULL) : NULL;
+    python_object *weak_reference = callback ? python.PyWeakref_NewRef(object, callback) : NULL;
+    python.Py_DecRef(callback);
+    python.Py_DecRef(address);
+    return weak_reference;
 }
 
 static struct module *add(python_object *object)
 {
-    /* First, since it may collect garbage, and so run any code. */
-    python_object *weak_reference = python.PyWeakref_NewRef(object, NULL);
-    if (module_count >= (size_t)1 << (63 - shift)) {
-        make_room();
-    }
-    struct module *module = free_modules;
-    if (!weak_reference || (!module && !(module = calloc(1, sizeof *module)))) {
+    /* First, since it may collect garbage, and so run any code on any thread. */
+    python_object *weak_reference = watch_for_death(object);
+    struct module *module = find(object);
+    if (!module && weak_reference && !free_modules &&
+        (module = aligned_alloc(CACHE_LINE_BYTES, sizeof *module))) {
+        push(&free_modules, module);
+    } else if (module || !weak_reference || !free_modules) {
         python.Py_DecRef(weak_reference);
-        return NULL;
+        return module;
     }
+    module = free_modules;
     free_modules = module->next;
     *module = (struct module){.object = object, .weak_reference = weak_reference};
-    push(&buckets[bucket_of(object, shift)], module);
-    module_count++;
+    push(bucket_of(object), module);
+    if (++module_count > (size_t)1 << (63 - shift)) {
+        grow_table();
+    }
     return module;
 }
 
 static void set_name(struct module *module, const char *prefix, const char *name)
 {
-    char path[sizeof module->scope.name];
-    int length = snprintf(path, sizeof path, "%s%s%s", prefix, *prefix ? "." : "", name);
-    uint64_t key = (uint64_t)length;
+    char path[sizeof module->name];
+    uint64_t key =
+        (uint64_t)snprintf(path, sizeof path, "%s%s%s", prefix, *prefix ? "." : "", name);
     for (const char *letter = path; *letter; letter++) {
         key = record_hash(key, (unsigned char)*letter);
     }
-    memcpy(module->scope.name, path, strlen(path) + 1);
-    module->scope.key = key;
+    memcpy(module->name, path, strlen(path) + 1);
+    module->name_key = key;
 }
 
 static void name_children(struct module *parent, bool renames, unsigned depth);
@@ -130,10 +147,10 @@ static void name_child(const struct module *parent, const char *name, python_obj
     /* torch.compile's wrapper is no part of the model. */
     if (renames && strcmp(name, "_orig_mod") == 0) {
         child->is_root = parent->is_root;
-        set_name(child, "", parent->is_root ? python_type_name(object) : parent->scope.name);
+        set_name(child, "", parent->is_root ? python_type_name(object) : parent->name);
     } else if (renames) {
         child->is_root = false;
-        set_name(child, parent->is_root ? "" : parent->scope.name, name);
+        set_name(child, parent->is_root ? "" : parent->name, name);
     }
     name_children(child, renames, depth + 1);
 }
@@ -141,7 +158,7 @@ static void name_child(const struct module *parent, const char *name, python_obj
 static void name_children(struct module *parent, bool renames, unsigned depth)
 {
     parent->last_walk = walks;
-    python_object *fields = python.PyObject_GenericGetDict((python_object *)parent->object, NULL);
+    python_object *fields = python.PyObject_GenericGetDict(parent->object, NULL);
     python_object *children = fields ? python.PyDict_GetItemString(fields, "_modules") : NULL;
     python.Py_IncRef(children);
     python_object *key;
@@ -165,7 +182,7 @@ static void name_children(struct module *parent, bool renames, unsigned depth)
 /* A module that is new to us was either added to its caller since we looked, or is a root. */
 static __attribute__((noinline)) struct module *meet(python_object *object, struct module *caller)
 {
-    if (caller && caller->weak_reference && is_alive(caller)) {
+    if (caller && caller->object) {
         walks++;
         name_children(caller, false, 0);
     }
@@ -182,17 +199,18 @@ static __attribute__((noinline)) struct module *meet(python_object *object, stru
 
 static _Thread_local struct module *running;
 
-static python_object *call_module(python_object *callable, python_object *const *arguments,
-                                  size_t count_and_flag, python_object *keyword_names)
+RECORD_HOT static python_object *call_module(python_object *callable,
+                                             python_object *const *arguments, size_t count_and_flag,
+                                             python_object *keyword_names)
 {
     struct module *caller = running;
-    const struct capture_scope *outer_scope = capture_thread.scope;
+    struct capture_scope outer_scope = capture_thread.scope;
     if (python_argument_count(count_and_flag)) {
         struct module *module = find(arguments[0]);
         if (module || (module = meet(arguments[0], caller))) {
             module->was_called = true;
             running = module;
-            capture_thread.scope = &module->scope;
+            python_enter_scope(module->name, module->name_key);
         }
     }
     python_object *result = real_call(callable, arguments, count_and_flag, keyword_names);

@@ -83,7 +83,7 @@ static __attribute__((noinline)) void describe_new_block(const struct torch_type
 }
 
 static void *(*real_alloc_cpu)(size_t bytes);
-static void *alloc_cpu(size_t bytes)
+RECORD_HOT static void *alloc_cpu(size_t bytes)
 {
     void *block = real_alloc_cpu(bytes);
     if (block) {
@@ -94,7 +94,7 @@ static void *alloc_cpu(size_t bytes)
 }
 
 static void (*real_free_cpu)(void *block);
-static void free_cpu(void *block)
+RECORD_HOT static void free_cpu(void *block)
 {
     if (block) {
         torch_untrack(torch_cpu_ledger, block);

@@ -1,4 +1,5 @@
 /* Clocks, waiting, and facts about this process. */
+#include <linux/membarrier.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
@@ -49,6 +50,21 @@ void os_back_off(unsigned attempt)
     } else {
         /* Yielding does not help a holder of lower priority; sleeping does. */
         syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 50000}, NULL);
+    }
+}
+
+bool os_prepare_thread_fence(void)
+{
+    return syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+}
+
+void os_thread_fence(void)
+{
+    /* A sandbox set up since then may refuse. No store stays in a buffer for ten milliseconds. */
+    if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0) {
+        for (uint64_t start = os_monotonic_ns(); os_monotonic_ns() - start < 10000000;) {
+            sched_yield();
+        }
     }
 }
 
