@@ -5,7 +5,7 @@ set_target_properties(memtally_capture PROPERTIES OUTPUT_NAME memtally-capture
                       INTERPROCEDURAL_OPTIMIZATION ON)
 # C++ exceptions and thread cancellation unwind through the hooks.
 target_compile_options(memtally_capture PRIVATE -fasynchronous-unwind-tables -fno-plt
-                       -ftls-model=initial-exec)
+                       -ftls-model=initial-exec -fno-tree-slp-vectorize)
 # A private unwinder, since loading the system's libgcc_s would displace a program's own.
 target_link_options(memtally_capture PRIVATE -static-libgcc LINKER:-z,nodelete LINKER:-z,defs
                     LINKER:-z,now LINKER:--exclude-libs,ALL)

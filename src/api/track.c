@@ -37,7 +37,7 @@ static inline int unlock_with(struct record *record, int result)
 /* Also catches a negative size that was cast to unsigned. */
 static inline bool fits(const struct record *record, int ledger, uint64_t bytes)
 {
-    const struct record_sum *sum = &record->sums[record->ledgers[ledger].sum];
+    const struct record_sum *sum = record->ledgers[ledger].running_sum;
     return bytes <= RECORD_MAX_BYTES - atomic_load_explicit(&sum->bytes, memory_order_relaxed);
 }
 
@@ -67,9 +67,8 @@ static format_ref store_site(struct record *record, const struct memtally_descri
 }
 
 /* Sets the refs that the description has something for. */
-RECORD_RARE static void store_description(struct record *record,
-                                          const struct memtally_description *description,
-                                          struct record_buffer *buffer)
+static void store_description(struct record *record, const struct memtally_description *description,
+                              struct record_buffer *buffer)
 {
     record_tidy_nodes(record);
     if (description->dtype || description->shape) {
@@ -84,6 +83,14 @@ RECORD_RARE static void store_description(struct record *record,
     }
 }
 
+static __attribute__((noinline)) struct format_slot *
+track_described(struct record *record, struct record_buffer buffer,
+                const struct memtally_description *description)
+{
+    store_description(record, description, &buffer);
+    return record_track(record, &buffer);
+}
+
 RECORD_HOT int memtally_track(int ledger, uint64_t address, uint64_t bytes,
                               const struct memtally_description *description)
 {
@@ -96,10 +103,8 @@ RECORD_HOT int memtally_track(int ledger, uint64_t address, uint64_t bytes,
         return unlock_with(record, MEMTALLY_ERROR_LIMIT);
     }
     struct record_buffer buffer = {.address = address, .bytes = bytes, .ledger = (uint8_t)ledger};
-    if (description) {
-        store_description(record, description, &buffer);
-    }
-    bool tracked = record_track(record, &buffer);
+    bool tracked =
+        description ? track_described(record, buffer, description) : record_track(record, &buffer);
     return unlock_with(record, tracked ? MEMTALLY_OK : MEMTALLY_ERROR_NO_MEMORY);
 }
 

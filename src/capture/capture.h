@@ -11,9 +11,9 @@
 /* The part of a model that a thread is running; all zeros outside any. */
 struct capture_scope {
     const char *name;
-    uint64_t name_key;
     /* The frames from this one outwards cannot change meanwhile, so they are hashed only once. */
     const char *outer_frame;
+    /* Of those frames and the name. */
     uint64_t outer_key;
 };
 
@@ -27,7 +27,7 @@ extern _Thread_local struct capture_thread capture_thread;
 
 static inline struct record *capture_enter(struct record *(*lock)(void))
 {
-    if (capture_thread.busy) {
+    if (!RECORD_LIKELY(!capture_thread.busy)) {
         return NULL;
     }
     capture_thread.busy = true;

@@ -105,8 +105,7 @@ static format_ref store_site(struct record *record, const struct located_frame *
 }
 
 /* Unwinding and locating may take the loader's lock, so they happen without ours. */
-static __attribute__((noinline)) struct record *unwind(struct record *record, uintptr_t top,
-                                                       format_ref *site)
+static __attribute__((noinline)) format_ref unwind(struct record *record, uintptr_t top)
 {
     struct stack stack = {.top = top, .key = NATIVE_SEED, .recognisable = true};
     process_unlock(record);
@@ -115,27 +114,29 @@ static __attribute__((noinline)) struct record *unwind(struct record *record, ui
     if (stack.recognisable) {
         known_at(top)[next_way++ % WAYS] = stack;
     }
-    if (!(*site = record_recall(record, stack.key))) {
+    format_ref site = record_recall(record, stack.key);
+    if (!site) {
         struct located_frame located[MAX_FRAMES];
         process_unlock(record);
         unsigned count = locate_frames(&stack, located);
         lock_acquire(&record->lock);
-        record_remember(record, stack.key, *site = store_site(record, located, count));
+        record_remember(record, stack.key, site = store_site(record, located, count));
     }
-    return record;
+    return site;
 }
 
-__attribute__((noinline)) struct record *site_native(struct record *record, format_ref *site)
+__attribute__((noinline)) format_ref site_native(struct record *record)
 {
     uintptr_t top = (uintptr_t)__builtin_frame_address(0);
     const struct stack *known = known_at(top);
-    for (unsigned way = 0; way < WAYS; way++) {
-        if (is_current(&known[way], top) && (*site = record_recall(record, known[way].key))) {
-            return record;
-        }
+    format_ref site = 0;
+    for (unsigned way = 0; !site && way < WAYS; way++) {
+        site = is_current(&known[way], top) ? record_recall(record, known[way].key) : 0;
     }
-    int saved_errno = errno;
-    record = unwind(record, top, site);
-    errno = saved_errno;
-    return record;
+    if (!site) {
+        int saved_errno = errno;
+        site = unwind(record, top);
+        errno = saved_errno;
+    }
+    return site;
 }

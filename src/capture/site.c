@@ -7,22 +7,23 @@ struct record *site_lock(struct record_buffer *buffer)
     struct record *record = capture_lock();
     if (record) {
         python_notice_exit(record);
+        if (!(buffer->site = python_site(record))) {
+            buffer->site = site_native(record);
+        }
     }
-    if (!record || (buffer->site = python_site(record))) {
-        return record;
-    }
-    return site_native(record, &buffer->site);
+    return record;
 }
 
 struct record *site_lock_for_array(struct record_buffer *buffer)
 {
     struct record *record = capture_lock();
-    if (!record || (buffer->site = python_site(record))) {
+    if (!record || RECORD_LIKELY(buffer->site = python_site(record))) {
         return record;
     }
     if ((buffer->site = python_latest_site(record))) {
         buffer->flags |= FORMAT_SLOT_BORROWED_SITE;
-        return record;
+    } else {
+        buffer->site = site_native(record);
     }
-    return site_native(record, &buffer->site);
+    return record;
 }

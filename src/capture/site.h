@@ -16,7 +16,7 @@ struct record *site_lock(struct record_buffer *buffer);
  */
 struct record *site_lock_for_array(struct record_buffer *buffer);
 
-/* The second half of site_lock. It releases the lock while it unwinds. */
-struct record *site_native(struct record *record, format_ref *site);
+/* This thread's native stack. Call it with the lock held, which it releases while it unwinds. */
+format_ref site_native(struct record *record);
 
 #endif

@@ -130,7 +130,7 @@ static int open_record(struct record *record)
     return error;
 }
 
-__attribute__((noinline)) bool process_open_locked(struct record *record)
+RECORD_RARE bool process_open_locked(struct record *record)
 {
     if (process->started) {
         int saved_errno = errno;

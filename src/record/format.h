@@ -18,6 +18,7 @@
 #define MEMTALLY_RECORD_FORMAT_H
 
 #include <stdatomic.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define FORMAT_MAGIC "MEMTALLY"
@@ -257,6 +258,7 @@ struct format_header {
 _Static_assert(sizeof(struct format_node) == 24, "the format is fixed");
 _Static_assert(sizeof(struct format_slot) == 64, "the format is fixed");
 _Static_assert(sizeof(struct format_ledger) == 256, "the format is fixed");
+_Static_assert(offsetof(struct format_header, ledgers) == 64, "the format is fixed");
 _Static_assert(sizeof(struct format_mark) == 128, "the format is fixed");
 _Static_assert(sizeof(struct format_header) == 61792, "the format is fixed");
 

@@ -21,7 +21,9 @@ unsigned record_add_ledger(struct record *record, const char *device, enum forma
     ledger->kind = kind;
     ledger->pool = (struct format_pool){FORMAT_UNKNOWN, FORMAT_UNKNOWN, FORMAT_UNKNOWN,
                                         FORMAT_UNKNOWN, FORMAT_UNKNOWN};
-    record->ledgers[number].sum = sum_for(device, kind);
+    enum record_sum_kind sum = sum_for(device, kind);
+    record->ledgers[number] = (struct record_ledger){
+        .totals = ledger->totals, .running_sum = &record->sums[sum], .sum = sum};
     atomic_store_explicit(&record->header->ledger_count, number + 1, memory_order_release);
     return number;
 }
@@ -29,7 +31,7 @@ unsigned record_add_ledger(struct record *record, const char *device, enum forma
 static inline struct format_slot *find_in(struct format_slot *slot, unsigned ledger,
                                           uint64_t address)
 {
-    while (slot && (slot->address != address || slot->ledger != ledger)) {
+    while (!RECORD_LIKELY(!slot) && (slot->address != address || slot->ledger != ledger)) {
         slot = slot_next(slot);
     }
     return slot;
@@ -46,12 +48,12 @@ static inline struct format_slot *unlink_slot(struct record *record, unsigned le
     struct format_slot **bucket = index_bucket(&record->index, ledger, address);
     struct format_slot *previous = NULL;
     struct format_slot *slot = *bucket;
-    while (slot && (slot->address != address || slot->ledger != ledger)) {
+    while (!RECORD_LIKELY(slot && slot->address == address && slot->ledger == ledger)) {
+        if (!slot) {
+            return NULL;
+        }
         previous = slot;
         slot = slot_next(slot);
-    }
-    if (!slot) {
-        return NULL;
     }
     if (previous) {
         previous->writer_next = slot->writer_next;
@@ -65,7 +67,7 @@ static inline struct format_slot *unlink_slot(struct record *record, unsigned le
 static inline struct format_slot *take_slot(struct record *record)
 {
     struct format_slot *slot = record->free_slots;
-    if (slot) {
+    if (RECORD_LIKELY(slot)) {
         record->free_slots = slot_next(slot);
         return slot;
     }
@@ -98,14 +100,16 @@ static inline uint64_t add_to_totals(struct record *record, unsigned number, uin
                                      uint64_t bytes, uint64_t count, uint64_t allocations)
 {
     struct record_ledger *ledger = &record->ledgers[number];
-    struct record_sum *sum = &record->sums[ledger->sum];
+    struct record_sum *sum = ledger->running_sum;
     uint64_t live_bytes = ledger->live_bytes += bytes;
     uint64_t live_count = ledger->live_count += count;
     uint64_t all_allocations = ledger->allocations += allocations;
     uint64_t sum_bytes = atomic_load_explicit(&sum->bytes, memory_order_relaxed) + bytes;
     atomic_store_explicit(&sum->bytes, sum_bytes, memory_order_relaxed);
 
-    struct format_totals *totals = &record->header->ledgers[number].totals[ledger->copy ^= 1];
+    /* The two copies share an aligned cache line, so one bit tells them apart. */
+    struct format_totals *totals = (void *)((uintptr_t)ledger->totals ^ sizeof *totals);
+    ledger->totals = totals;
     stamp(&totals->event, event);
     totals->live_bytes = live_bytes;
     totals->live_count = live_count;
@@ -141,8 +145,8 @@ RECORD_RARE static void commit_new_high(struct record *record, const struct form
     }
     commit(record, event);
 
-    if (slot->bytes > stored->largest_bytes) {
-        stored->largest_bytes = slot->bytes;
+    if (slot->bytes > ledger->largest_bytes) {
+        stored->largest_bytes = ledger->largest_bytes = slot->bytes;
     }
     if (is_ledger_peak) {
         keeper_move(record, &ledger->peak, event);
@@ -167,7 +171,9 @@ struct format_slot *record_track(struct record *record, const struct record_buff
     struct format_slot **bucket = index_bucket(&record->index, number, buffer->address);
     struct format_slot *stale = find_in(*bucket, number, buffer->address);
     if (stale) {
-        return record_replace(record, stale, buffer);
+        /* A copy, so that the caller's can stay in registers. */
+        struct record_buffer copy = *buffer;
+        return record_replace(record, stale, &copy);
     }
     struct format_slot *slot = take_slot(record);
     if (!slot) {
@@ -178,9 +184,8 @@ struct format_slot *record_track(struct record *record, const struct record_buff
     uint64_t sum_bytes = add_to_totals(record, number, event, buffer->bytes, 1, 1);
 
     const struct record_ledger *ledger = &record->ledgers[number];
-    if (sum_bytes > record->sums[ledger->sum].high_water ||
-        ledger->live_bytes > ledger->peak.bytes ||
-        buffer->bytes > record->header->ledgers[number].largest_bytes) {
+    if (sum_bytes > ledger->running_sum->high_water || ledger->live_bytes > ledger->peak.bytes ||
+        buffer->bytes > ledger->largest_bytes) {
         commit_new_high(record, slot, event);
     } else {
         commit(record, event);

@@ -76,7 +76,7 @@ static inline bool acquire_within(struct lock *lock, unsigned attempts)
     return true;
 }
 
-__attribute__((noinline)) void lock_acquire_plainly(struct lock *lock)
+__attribute__((noinline, flatten)) void lock_acquire_plainly(struct lock *lock)
 {
     while (!acquire_within(lock, UINT_MAX)) {
     }

@@ -37,7 +37,7 @@ struct lock {
 
 /* Lets locks favour a thread. It is quickest while the process has only one. */
 void lock_allow_favourites(void);
-void lock_acquire_plainly(struct lock *lock);
+__attribute__((cold)) void lock_acquire_plainly(struct lock *lock);
 /* Gives up, and returns false, after about a tenth of a second. */
 bool lock_acquire_soon(struct lock *lock);
 

@@ -35,14 +35,27 @@ void memo_close(struct record *record)
     }
 }
 
-static void insert(struct record_memo *memo, struct record_memo_entry entry)
+/* The entry for `key`, or the empty one where it would go. */
+static struct record_memo_entry *place_of(const struct record_memo *memo, uint64_t key)
 {
-    size_t at = (size_t)(entry.key >> memo->shift);
-    while (memo->entries[at].ref && memo->entries[at].key != entry.key) {
+    size_t at = (size_t)(key >> memo->shift);
+    while (memo->entries[at].ref && memo->entries[at].key != key) {
         at = (at + 1) & (capacity(memo) - 1);
     }
-    memo->count += !memo->entries[at].ref;
-    memo->entries[at] = entry;
+    return &memo->entries[at];
+}
+
+__attribute__((noinline)) format_ref record_recall_past_collision(const struct record *record,
+                                                                  uint64_t key)
+{
+    return place_of(&record->memo, key)->ref;
+}
+
+static void insert(struct record_memo *memo, struct record_memo_entry entry)
+{
+    struct record_memo_entry *place = place_of(memo, entry.key);
+    memo->count += !place->ref;
+    *place = entry;
 }
 
 static void make_room(struct record *record)

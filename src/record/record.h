@@ -16,7 +16,8 @@
 
 /* A hot entry point is compiled as one piece, less the rare paths that it calls. */
 #define RECORD_HOT __attribute__((flatten))
-#define RECORD_RARE __attribute__((noinline))
+#define RECORD_RARE __attribute__((noinline, cold))
+#define RECORD_LIKELY(condition) __builtin_expect(!!(condition), 1)
 
 #define RECORD_MAX_BYTES (UINT64_C(1) << 62)
 
@@ -51,10 +52,13 @@ struct record_ledger {
     uint64_t live_bytes;
     uint64_t live_count;
     uint64_t allocations;
-    unsigned copy;
+    uint64_t largest_bytes;
+    /* The copy that was written last, and the sum of kind `sum`. */
+    struct format_totals *totals;
+    struct record_sum *running_sum;
     enum record_sum_kind sum;
     struct record_keeper peak;
-};
+} __attribute__((aligned(128)));
 
 /* Live slots by ledger and address, chained through writer_next. */
 struct record_index {
@@ -230,16 +234,14 @@ static inline uint64_t record_hash(uint64_t hash, uint64_t word)
     return (((hash << 29) | (hash >> 35)) ^ word) * RECORD_HASH_MULTIPLIER;
 }
 
+format_ref record_recall_past_collision(const struct record *record, uint64_t key);
+
 /* The node remembered for `key`, or 0. */
 static inline format_ref record_recall(const struct record *record, uint64_t key)
 {
-    const struct record_memo *memo = &record->memo;
-    size_t mask = (size_t)(UINT64_MAX >> memo->shift);
-    for (size_t at = (size_t)(key >> memo->shift);; at = (at + 1) & mask) {
-        if (memo->entries[at].key == key || !memo->entries[at].ref) {
-            return memo->entries[at].ref;
-        }
-    }
+    const struct record_memo_entry *entry = &record->memo.entries[key >> record->memo.shift];
+    return RECORD_LIKELY(entry->key == key) ? entry->ref
+                                            : record_recall_past_collision(record, key);
 }
 
 void record_remember(struct record *record, uint64_t key, format_ref ref);

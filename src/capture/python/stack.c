@@ -53,6 +53,7 @@ void python_stacks_start(const struct python_layout *chosen)
 void python_stacks_stop(void)
 {
     walking = false;
+    home.thread = NULL;
 }
 
 static void forget_home_thread(python_object *capsule)
@@ -74,11 +75,12 @@ void python_stacks_adopt_thread(void)
 
 static inline const char *innermost_frame(void)
 {
-    const char *thread = !walking                     ? NULL
-                         : home.thread == os_thread() ? home.state
-                                                      : python.PyGILState_GetThisThreadState();
-    const char *frame = thread ? PYTHON_FIELD(const char *, thread, layout.thread_frame) : NULL;
-    if (frame && layout.c_frame_frame != PYTHON_NO_FIELD) {
+    const char *thread = RECORD_LIKELY(home.thread == os_thread()) ? home.state
+                         : walking ? python.PyGILState_GetThisThreadState()
+                                   : NULL;
+    const char *frame =
+        RECORD_LIKELY(thread) ? PYTHON_FIELD(const char *, thread, layout.thread_frame) : NULL;
+    if (RECORD_LIKELY(frame) && layout.c_frame_frame != PYTHON_NO_FIELD) {
         frame = PYTHON_FIELD(const char *, frame, layout.c_frame_frame);
     }
     return frame;
@@ -100,7 +102,7 @@ static inline uint64_t hash_stack(const char *frame)
     const char *boundary = capture_thread.scope.outer_frame;
     uint64_t key = 0;
     unsigned left = FORMAT_MAX_FRAMES;
-    if (layout.code_instructions != PYTHON_NO_FIELD) {
+    if (RECORD_LIKELY(layout.code_instructions != PYTHON_NO_FIELD)) {
         for (; frame != boundary && frame && left--; frame = caller_of(frame)) {
             key = record_hash(key, PYTHON_FIELD(uintptr_t, frame, layout.frame_instruction));
         }
@@ -110,13 +112,14 @@ static inline uint64_t hash_stack(const char *frame)
             key = record_hash(key, (uintptr_t)code_of(frame) ^ (index << 48 | index >> 16));
         }
     }
-    return record_hash(key, frame == boundary ? capture_thread.scope.outer_key : 0);
+    return frame == boundary ? key + capture_thread.scope.outer_key : key;
 }
 
 void python_enter_scope(const char *name, uint64_t name_key)
 {
     const char *frame = innermost_frame();
-    capture_thread.scope = (struct capture_scope){name, name_key, frame, hash_stack(frame)};
+    capture_thread.scope =
+        (struct capture_scope){name, frame, record_hash(hash_stack(frame), name_key)};
 }
 
 /* Lone surrogates stand for the stray bytes of a file name, and become those bytes again. */
@@ -191,8 +194,7 @@ static format_ref store_frame(struct record *record, format_ref caller, const ch
         line > 0 ? (uint32_t)line : 0);
 }
 
-static __attribute__((noinline)) format_ref store_site(struct record *record, const char *frame,
-                                                       uint64_t key)
+RECORD_RARE static format_ref store_site(struct record *record, const char *frame, uint64_t key)
 {
     static const char *frames[FORMAT_MAX_FRAMES];
     size_t count = 0;
@@ -216,10 +218,10 @@ static __attribute__((noinline)) format_ref store_site(struct record *record, co
 format_ref python_site(struct record *record)
 {
     const char *frame = innermost_frame();
-    if (!frame) {
+    if (!RECORD_LIKELY(frame)) {
         return 0;
     }
-    uint64_t key = latest_key = hash_stack(frame) ^ capture_thread.scope.name_key ^ seed;
+    uint64_t key = latest_key = hash_stack(frame) ^ seed;
     format_ref site = record_recall(record, key);
     return site ? site : store_site(record, frame, key);
 }

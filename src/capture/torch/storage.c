@@ -40,8 +40,10 @@ void torch_track(struct record_buffer *buffer)
     record_track(record, buffer);
     capture_unlock(record);
     pending.type_key = 0;
-    pending.undescribed.address = buffer->shape ? 0 : buffer->address;
-    pending.undescribed.ledger = buffer->ledger;
+    if (!RECORD_LIKELY(buffer->shape)) {
+        pending.undescribed.address = buffer->address;
+        pending.undescribed.ledger = buffer->ledger;
+    }
 }
 
 void torch_untrack_locked(struct record *record, unsigned ledger, uintptr_t address)
@@ -86,7 +88,7 @@ static void *(*real_alloc_cpu)(size_t bytes);
 RECORD_HOT static void *alloc_cpu(size_t bytes)
 {
     void *block = real_alloc_cpu(bytes);
-    if (block) {
+    if (RECORD_LIKELY(block)) {
         torch_track(&(struct record_buffer){
             .address = (uintptr_t)block, .bytes = bytes, .ledger = torch_cpu_ledger});
     }
@@ -96,10 +98,20 @@ RECORD_HOT static void *alloc_cpu(size_t bytes)
 static void (*real_free_cpu)(void *block);
 RECORD_HOT static void free_cpu(void *block)
 {
-    if (block) {
+    if (RECORD_LIKELY(block)) {
         torch_untrack(torch_cpu_ledger, block);
     }
     real_free_cpu(block);
+}
+
+RECORD_RARE void torch_note_failure(unsigned ledger, uint64_t bytes)
+{
+    struct record_buffer request = {.bytes = bytes, .ledger = (uint8_t)ledger};
+    struct record *record = site_lock_for_array(&request);
+    if (record) {
+        record_mark_failure(record, &request);
+        capture_unlock(record);
+    }
 }
 
 /* This also keeps storage out of the heap's ledger, since the real function is not our own. */
@@ -108,12 +120,7 @@ static int aligned_block(void **block, size_t alignment, size_t bytes)
 {
     int error = real_posix_memalign(block, alignment, bytes);
     if (error == ENOMEM) {
-        struct record_buffer request = {.bytes = bytes, .ledger = torch_cpu_ledger};
-        struct record *record = site_lock_for_array(&request);
-        if (record) {
-            record_mark_failure(record, &request);
-            capture_unlock(record);
-        }
+        torch_note_failure(torch_cpu_ledger, bytes);
     }
     return error;
 }
@@ -127,7 +134,7 @@ static inline void expect_block(const struct torch_type *type)
 static inline void finish_creation(const struct torch_tensor *tensor, const struct torch_type *type)
 {
     pending.type_key = 0;
-    if (pending.undescribed.address) {
+    if (!RECORD_LIKELY(!pending.undescribed.address)) {
         /* For the check that it makes of the layout. */
         torch_storage_of(tensor);
         describe_new_block(type);

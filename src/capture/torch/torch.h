@@ -78,6 +78,7 @@ void torch_track(struct record_buffer *buffer);
 /* Ends the row of a block that an allocator is about to take back. */
 void torch_untrack(unsigned ledger, const void *block);
 void torch_untrack_locked(struct record *record, unsigned ledger, uintptr_t address);
+void torch_note_failure(unsigned ledger, uint64_t bytes);
 
 /* ---- loading.c ---- */
 
