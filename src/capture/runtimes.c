@@ -8,6 +8,8 @@
     X(python_runtime)                                                                              \
     X(allocator_runtime)                                                                           \
     X(torch_runtime)                                                                               \
+    X(torch_compile_runtime)                                                                       \
+    X(onnxruntime_runtime)                                                                         \
     /* Python comes first, since the others build on it. */
 
 #define DECLARE(name) extern const struct runtime name;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "capture/torch/spans.h"
 #include "capture/torch/torch.h"
 
 enum { FIRST_SHIFT = 64 - 8, MAX_DEPTH = 64, CACHE_LINE_BYTES = 64 };
@@ -213,7 +214,10 @@ RECORD_HOT static python_object *call_module(python_object *callable,
             python_enter_scope(module->name, module->name_key);
         }
     }
-    python_object *result = real_call(callable, arguments, count_and_flag, keyword_names);
+    python_object *result =
+        !caller && running ? torch_call_as_model(arguments[0], running->scope.name, real_call,
+                                                 callable, arguments, count_and_flag, keyword_names)
+                           : real_call(callable, arguments, count_and_flag, keyword_names);
     running = caller;
     capture_thread.scope = outer_scope;
     return result;
