@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "analysis/internal.h"
+#include "analysis/models.h"
 #include "os/os.h"
 #include "reader/memory.h"
 #include "text/text.h"
@@ -148,6 +149,7 @@ static void analyse_process(struct analysis *analysis, struct analysis_process *
     layers_separate(process);
     add_devices(process, true);
     describe_failure(process);
+    models_read(process);
     groups_add(analysis, process);
 }
 
@@ -266,6 +268,7 @@ void analysis_free(struct analysis *analysis)
     for (size_t at = 0; at < analysis->process_count; at++) {
         struct analysis_process *process = &analysis->processes[at];
         names_close(process);
+        observer_snapshot_free(process->observed);
         reader_list_free(&process->list);
         free(process->devices);
         free(process->next_member);

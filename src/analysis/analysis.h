@@ -91,6 +91,8 @@ struct analysis_process {
     struct analysis_device *devices;
     size_t device_count;
     struct analysis_failure failure;
+    /* Open spans, models and events, or NULL; see analysis/models.h. */
+    struct observer_snapshot *observed;
     /* For each buffer, the next in its group or ANALYSIS_NO_MEMBER. */
     uint32_t *next_member;
     struct analysis_names *names;

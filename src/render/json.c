@@ -5,6 +5,7 @@
 
 #include "reader/memory.h"
 #include "render/layout.h"
+#include "render/models.h"
 
 enum { SCHEMA = 1 };
 
@@ -122,6 +123,7 @@ static json_t *process_json(const struct analysis_process *process)
         add_device(devices, &process->devices[at]);
     }
     json_object_set_new(object, "failure", failure_json(&process->failure));
+    render_json_models(object, process);
     return object;
 }
 

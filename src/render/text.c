@@ -6,6 +6,7 @@
 
 #include "analysis/phrases.h"
 #include "reader/memory.h"
+#include "render/models.h"
 #include "text/text.h"
 
 /* With more processes than this, those that hold least are left out. */
@@ -174,6 +175,7 @@ void render_text(FILE *out, const struct analysis *analysis)
 {
     struct layout layout = layout_for(out);
     write_headline(&layout, analysis);
+    render_text_open_spans(&layout, analysis);
     for (size_t at = 0, shown = 0; at < analysis->process_count && shown < MOST_PROCESSES; at++) {
         if (analysis->processes[at].failure.count) {
             write_failure(&layout, analysis, &analysis->processes[at]);
@@ -183,6 +185,7 @@ void render_text(FILE *out, const struct analysis *analysis)
     write_gaps(&layout, analysis);
     write_devices(&layout, analysis);
     render_text_groups(&layout, analysis);
+    render_text_models(&layout, analysis);
 }
 
 const struct analysis_device *render_highest_device(const struct analysis *analysis)
