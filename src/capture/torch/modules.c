@@ -215,8 +215,8 @@ RECORD_HOT static python_object *call_module(python_object *callable,
         }
     }
     python_object *result =
-        !caller && running ? torch_call_as_model(arguments[0], running->scope.name, real_call,
-                                                 callable, arguments, count_and_flag, keyword_names)
+        !caller && running ? torch_call_as_model(arguments[0], running->name, real_call, callable,
+                                                 arguments, count_and_flag, keyword_names)
                            : real_call(callable, arguments, count_and_flag, keyword_names);
     running = caller;
     capture_thread.scope = outer_scope;
