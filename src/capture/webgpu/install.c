@@ -1,0 +1,3 @@
+#include "capture/capture.h"
+
+const struct runtime webgpu_runtime = {0};
