@@ -41,7 +41,11 @@ const void *object_build_id(const struct object *object, size_t *length);
 size_t object_number(const struct object *object, int64_t tag);
 const void *object_table(const struct object *object, int64_t tag);
 
-/* A function to redirect. Unless it is set beforehand, `*real` is found with objects_symbol. */
+/*
+ * A function to redirect. Unless it is set beforehand, `*real` is the function that was being
+ * called. With no replacement, calls go straight to that, past any function of the same name in
+ * this library.
+ */
 struct hook {
     const char *symbol;
     void *replacement;

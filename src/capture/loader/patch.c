@@ -63,6 +63,14 @@ struct patching {
     uint64_t patched;
 };
 
+/* The loader's choice is best where it has made one: several libraries may define a name. */
+static bool is_bound_elsewhere(const struct object *object, const void *target)
+{
+    struct object owner;
+    return !object_contains(object, target) && objects_find(target, &owner) && *owner.path &&
+           !object_contains(&owner, (const void *)is_bound_elsewhere);
+}
+
 static void patch_slot(struct patching *patching, const ElfW(Rela) * relocation)
 {
     const struct object *object = patching->object;
@@ -73,11 +81,12 @@ static void patch_slot(struct patching *patching, const ElfW(Rela) * relocation)
         if (length != patching->lengths[at] || memcmp(name, hook->symbol, length) != 0) {
             continue;
         }
-        if (!*hook->real) {
-            *hook->real = objects_symbol(name);
-        }
         void **slot = (void **)(object->bias + relocation->r_offset);
-        if (*hook->real && overwrite(object, slot, hook->replacement)) {
+        if (!*hook->real) {
+            *hook->real = is_bound_elsewhere(object, *slot) ? *slot : objects_symbol(name);
+        }
+        if (*hook->real &&
+            overwrite(object, slot, hook->replacement ? hook->replacement : *hook->real)) {
             patching->patched |= UINT64_C(1) << at;
         }
     }

@@ -50,6 +50,7 @@ void torch_describe(const struct torch_tensor *tensor)
     }
     struct format_slot *slot = torch_row_of(record, storage);
     if (slot && quality > quality_of(slot)) {
+        record_tidy_nodes(record);
         improve(slot, torch_store_type(record, &type), quality);
     }
     flat_storage = slot && quality_of(slot) < TORCH_DESCRIBED ? storage : NULL;

@@ -1,24 +1,33 @@
 /* Storage that PyTorch allocates, and the calls that say what it is for: the hot path. */
-#include <errno.h>
-
 #include "capture/site.h"
 #include "capture/torch/torch.h"
 
-enum { TYPE_SEED = 0x7479 };
+enum { TYPE_SEED = 0x7479, MAX_EXPECTED_RANK = 6 };
 
 /*
- * A creation hook leaves a hash of the type here, and the allocation inside it looks that up, so a
- * tensor costs one visit to the record. It is a hash and not a pointer because an exception may
- * leave it behind.
+ * A creation hook leaves the type here and jumps to the real function, and the allocation inside
+ * that picks it up. Calling and then describing would put a frame of ours under all of PyTorch's,
+ * which overflows the processor's return predictor and costs more than the rest of the work.
  */
 static _Thread_local struct {
-    uint64_t type_key;
+    /* A hash of the expected type, or 0. The type is a copy, since an exception may abandon it. */
+    uint64_t key;
+    uint64_t items;
+    int32_t dtype;
+    uint32_t rank;
+    int64_t sizes[MAX_EXPECTED_RANK];
+    /* The size of the request that the CPU allocator is serving, or 0. */
+    size_t requested_bytes;
     /* The block just allocated, if it has no description yet. */
     struct {
         uintptr_t address;
         unsigned ledger;
     } undescribed;
 } pending;
+
+/* Allocators whose blocks come to torch_track. Others, such as the meta one, would leave `pending`.
+ */
+static _Atomic word counted_allocators[2];
 
 static inline uint64_t key_of_type(const struct torch_type *type)
 {
@@ -29,21 +38,48 @@ static inline uint64_t key_of_type(const struct torch_type *type)
     return key;
 }
 
+static format_ref shape_for(struct record *record, const struct torch_type *type, uint64_t bytes)
+{
+    uint64_t key = record_hash(key_of_type(type), bytes);
+    format_ref shape = record_recall(record, key);
+    if (!shape) {
+        record_remember(record, key, shape = torch_store_type(record, type));
+    }
+    return shape;
+}
+
+static void describe(struct record *record, struct format_slot *slot, const struct torch_type *type)
+{
+    record_tidy_nodes(record);
+    record_publish(&slot->shape, shape_for(record, type, slot->bytes));
+    slot->writer_state |= TORCH_DESCRIBED;
+}
+
+static __attribute__((noinline)) void describe_new_type(struct record *record,
+                                                        struct format_slot *slot)
+{
+    uint64_t item_bytes = torch_item_bytes(pending.dtype);
+    if (pending.key && (!item_bytes || pending.items * item_bytes == slot->bytes)) {
+        describe(record, slot, &(struct torch_type){pending.dtype, pending.rank, pending.sizes});
+    } else {
+        pending.undescribed.address = slot->address;
+        pending.undescribed.ledger = slot->ledger;
+    }
+}
+
 void torch_track(struct record_buffer *buffer)
 {
     struct record *record = site_lock_for_array(buffer);
-    if (!record) {
-        return;
+    if (record) {
+        buffer->shape = record_recall(record, record_hash(pending.key, buffer->bytes));
+        buffer->writer_state = buffer->shape ? TORCH_DESCRIBED : TORCH_UNDESCRIBED;
+        struct format_slot *slot = record_track(record, buffer);
+        if (!RECORD_LIKELY(buffer->shape) && slot) {
+            describe_new_type(record, slot);
+        }
+        capture_unlock(record);
     }
-    buffer->shape = record_recall(record, record_hash(pending.type_key, buffer->bytes));
-    buffer->writer_state = buffer->shape ? TORCH_DESCRIBED : TORCH_UNDESCRIBED;
-    record_track(record, buffer);
-    capture_unlock(record);
-    pending.type_key = 0;
-    if (!RECORD_LIKELY(buffer->shape)) {
-        pending.undescribed.address = buffer->address;
-        pending.undescribed.ledger = buffer->ledger;
-    }
+    pending.key = 0;
 }
 
 void torch_untrack_locked(struct record *record, unsigned ledger, uintptr_t address)
@@ -72,13 +108,7 @@ static __attribute__((noinline)) void describe_new_block(const struct torch_type
     struct format_slot *slot =
         record_find(record, pending.undescribed.ledger, pending.undescribed.address);
     if (slot) {
-        uint64_t key = record_hash(key_of_type(type), slot->bytes);
-        format_ref shape = record_recall(record, key);
-        if (!shape) {
-            record_remember(record, key, shape = torch_store_type(record, type));
-        }
-        record_publish(&slot->shape, shape);
-        slot->writer_state |= TORCH_DESCRIBED;
+        describe(record, slot, type);
     }
     capture_unlock(record);
     pending.undescribed.address = 0;
@@ -87,11 +117,14 @@ static __attribute__((noinline)) void describe_new_block(const struct torch_type
 static void *(*real_alloc_cpu)(size_t bytes);
 RECORD_HOT static void *alloc_cpu(size_t bytes)
 {
+    pending.requested_bytes = bytes;
     void *block = real_alloc_cpu(bytes);
+    pending.requested_bytes = 0;
     if (RECORD_LIKELY(block)) {
         torch_track(&(struct record_buffer){
             .address = (uintptr_t)block, .bytes = bytes, .ledger = torch_cpu_ledger});
     }
+    pending.key = 0;
     return block;
 }
 
@@ -109,60 +142,104 @@ RECORD_RARE void torch_note_failure(unsigned ledger, uint64_t bytes)
     struct record_buffer request = {.bytes = bytes, .ledger = (uint8_t)ledger};
     struct record *record = site_lock_for_array(&request);
     if (record) {
+        if (pending.key) {
+            struct torch_type type = {pending.dtype, pending.rank, pending.sizes};
+            request.shape = shape_for(record, &type, bytes);
+        }
         record_mark_failure(record, &request);
         capture_unlock(record);
     }
+    pending.key = 0;
 }
 
-/* This also keeps storage out of the heap's ledger, since the real function is not our own. */
-static int (*real_posix_memalign)(void **block, size_t alignment, size_t bytes);
-static int aligned_block(void **block, size_t alignment, size_t bytes)
+/* The CPU allocator reports a failure only by throwing. */
+static void (*real_throw)(void *, void *, void *);
+static void throw_from_c10(void *exception, void *type, void *destructor)
 {
-    int error = real_posix_memalign(block, alignment, bytes);
-    if (error == ENOMEM) {
-        torch_note_failure(torch_cpu_ledger, bytes);
+    if (pending.requested_bytes) {
+        torch_note_failure(torch_cpu_ledger, pending.requested_bytes);
+        pending.requested_bytes = 0;
     }
-    return error;
+    real_throw(exception, type, destructor);
 }
 
-static inline void expect_block(const struct torch_type *type)
+/* NULL strides mean a dense tensor. Returns false if the type is too long to leave behind. */
+static inline bool expect(int8_t dtype, const int64_t *sizes, size_t rank, const int64_t *strides)
 {
-    pending.type_key = key_of_type(type);
-    pending.undescribed.address = 0;
+    if (!RECORD_LIKELY(rank <= MAX_EXPECTED_RANK)) {
+        return false;
+    }
+    uint64_t items = 1;
+    for (size_t at = 0; at < rank; at++) {
+        uint64_t size = (uint64_t)(pending.sizes[at] = sizes[at]);
+        items = strides ? items + (size - 1) * (uint64_t)strides[at] : items * size;
+    }
+    pending.key = key_of_type(&(struct torch_type){dtype, rank, sizes});
+    pending.items = items;
+    pending.dtype = (int32_t)dtype;
+    pending.rank = (uint32_t)rank;
+    return true;
 }
 
-static inline void finish_creation(const struct torch_tensor *tensor, const struct torch_type *type)
+static inline bool is_counted(word allocator)
 {
-    pending.type_key = 0;
-    if (!RECORD_LIKELY(!pending.undescribed.address)) {
-        /* For the check that it makes of the layout. */
-        torch_storage_of(tensor);
+    return RECORD_LIKELY(allocator == counted_allocators[0]) || allocator == counted_allocators[1];
+}
+
+/* The slow way: after an allocator's first use, or for a type that could not be left behind. */
+static void finish_creation(const struct torch_tensor *tensor, word allocator,
+                            const struct torch_type *type)
+{
+    pending.key = 0;
+    if (pending.undescribed.address) {
+        struct torch_storage *storage = torch_storage_of(tensor);
+        counted_allocators[storage && storage->pointer.device_type != TORCH_DEVICE_CPU] = allocator;
         describe_new_block(type);
     }
 }
 
 static void *(*real_empty)(struct torch_tensor *, const int64_t *, size_t, word, word, int8_t,
                            word);
-static void *empty(struct torch_tensor *result, const int64_t *sizes, size_t rank, word allocator,
-                   word keys, int8_t dtype, word memory_format)
+static __attribute__((noinline)) void *empty_slowly(struct torch_tensor *result,
+                                                    const int64_t *sizes, size_t rank,
+                                                    word allocator, word keys, int8_t dtype,
+                                                    word memory_format)
 {
-    struct torch_type type = {dtype, rank, sizes};
-    expect_block(&type);
+    pending.key = pending.undescribed.address = 0;
     real_empty(result, sizes, rank, allocator, keys, dtype, memory_format);
-    finish_creation(result, &type);
+    finish_creation(result, allocator, &(struct torch_type){dtype, rank, sizes});
     return result;
 }
 
-static void *(*real_empty_strided)(struct torch_tensor *, const int64_t *, size_t, word, word, word,
-                                   word, int8_t);
-static void *empty_strided(struct torch_tensor *result, const int64_t *sizes, size_t rank,
-                           word strides, word stride_count, word allocator, word keys, int8_t dtype)
+static void *empty(struct torch_tensor *result, const int64_t *sizes, size_t rank, word allocator,
+                   word keys, int8_t dtype, word memory_format)
 {
-    struct torch_type type = {dtype, rank, sizes};
-    expect_block(&type);
-    real_empty_strided(result, sizes, rank, strides, stride_count, allocator, keys, dtype);
-    finish_creation(result, &type);
+    bool is_expected = is_counted(allocator) && expect(dtype, sizes, rank, NULL);
+    return (is_expected ? real_empty : empty_slowly)(result, sizes, rank, allocator, keys, dtype,
+                                                     memory_format);
+}
+
+static void *(*real_strided)(struct torch_tensor *, const int64_t *, size_t, const int64_t *,
+                             size_t, word, word, int8_t);
+static __attribute__((noinline)) void *strided_slowly(struct torch_tensor *result,
+                                                      const int64_t *sizes, size_t rank,
+                                                      const int64_t *strides, size_t stride_count,
+                                                      word allocator, word keys, int8_t dtype)
+{
+    pending.key = pending.undescribed.address = 0;
+    real_strided(result, sizes, rank, strides, stride_count, allocator, keys, dtype);
+    finish_creation(result, allocator, &(struct torch_type){dtype, rank, sizes});
     return result;
+}
+
+static void *strided(struct torch_tensor *result, const int64_t *sizes, size_t rank,
+                     const int64_t *strides, size_t stride_count, word allocator, word keys,
+                     int8_t dtype)
+{
+    bool is_expected =
+        is_counted(allocator) && rank == stride_count && expect(dtype, sizes, rank, strides);
+    return (is_expected ? real_strided : strided_slowly)(result, sizes, rank, strides, stride_count,
+                                                         allocator, keys, dtype);
 }
 
 static void finish_resize(const struct torch_tensor *tensor)
@@ -176,7 +253,7 @@ static void finish_resize(const struct torch_tensor *tensor)
 static void *(*real_resize)(const struct torch_tensor *, word, word, word);
 static void *resize(const struct torch_tensor *tensor, word sizes, word rank, word memory_format)
 {
-    pending.undescribed.address = 0;
+    pending.key = pending.undescribed.address = 0;
     void *result = real_resize(tensor, sizes, rank, memory_format);
     finish_resize(tensor);
     return result;
@@ -192,7 +269,7 @@ static void *(*real_resize_body)(struct torch_tensor_body *, word, word, struct 
 static void *resize_body(struct torch_tensor_body *body, word sizes, word rank,
                          struct optional_sizes strides, word may_allocate)
 {
-    pending.undescribed.address = 0;
+    pending.key = pending.undescribed.address = 0;
     void *result = real_resize_body(body, sizes, rank, strides, may_allocate);
     finish_resize(&(struct torch_tensor){body});
     return result;
@@ -205,8 +282,13 @@ static const struct hook allocator_hooks[] = {
 const struct torch_hooks torch_allocator_hooks = {allocator_hooks, CAPTURE_COUNT(allocator_hooks),
                                                   NULL, 2, "its tensors are not counted"};
 
-static const struct hook failure_hook = HOOK("posix_memalign", aligned_block, real_posix_memalign);
-const struct torch_hooks torch_failure_hooks = {&failure_hook, 1, "libc10.so", 1,
+/* Going straight to the real posix_memalign keeps storage out of the heap's ledger. */
+static void *real_posix_memalign;
+static const struct hook c10_hooks[] = {
+    HOOK("__cxa_throw", throw_from_c10, real_throw),
+    HOOK("posix_memalign", NULL, real_posix_memalign),
+};
+const struct torch_hooks torch_failure_hooks = {c10_hooks, CAPTURE_COUNT(c10_hooks), "libc10.so", 1,
                                                 "its failed allocations are not recorded"};
 
 static const struct hook creation_hooks[] = {
@@ -215,7 +297,7 @@ static const struct hook creation_hooks[] = {
          empty, real_empty),
     HOOK("_ZN2at6detail21empty_strided_genericEN3c108ArrayRefIlEES3_PNS1_9AllocatorENS1_"
          "14DispatchKeySetENS1_10ScalarTypeE",
-         empty_strided, real_empty_strided),
+         strided, real_strided),
     HOOK("_ZN2at6native7resize_ERKNS_6TensorEN3c108ArrayRefIlEESt8optionalINS4_12MemoryFormatEE",
          resize, real_resize),
     HOOK("_ZN2at6native16resize_impl_cpu_EPN3c1010TensorImplENS1_8ArrayRefIlEENS1_"

@@ -87,7 +87,6 @@ format_ref torch_store_type(struct record *record, const struct torch_type *type
 {
     static const int64_t no_sizes[1];
     const char *name = torch_item_bytes(type->dtype) ? TORCH_DTYPES[type->dtype].name : NULL;
-    record_tidy_nodes(record);
     return record_shape(record, record_string(record, name), type->rank ? type->sizes : no_sizes,
                         type->rank);
 }
