@@ -235,6 +235,11 @@ enum format_header_flag {
     FORMAT_FORKED = 2,
     /* The file could not grow. Totals are exact, but some slots and nodes are missing. */
     FORMAT_SPILLED = 4,
+    /*
+     * A copy of the record that the npm package keeps in wasm, which no writer holds open. It adds
+     * to any other record of the same process, and does not replace it as one after exec would.
+     */
+    FORMAT_GUEST = 256,
 };
 
 struct format_header {
