@@ -8,12 +8,9 @@
     X(python_runtime)                                                                              \
     X(allocator_runtime)                                                                           \
     X(torch_runtime)                                                                               \
-<<<<<<< ours
     X(torch_compile_runtime)                                                                       \
     X(onnxruntime_runtime)                                                                         \
-=======
     X(webgpu_runtime)                                                                              \
->>>>>>> theirs
     /* Python comes first, since the others build on it. */
 
 #define DECLARE(name) extern const struct runtime name;
