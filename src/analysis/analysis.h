@@ -52,7 +52,6 @@ struct analysis_type {
 
 struct analysis_device {
     const char *name;
-    unsigned ledger;
     uint64_t array_bytes;
     uint64_t array_count;
     uint64_t peak_array_bytes;
@@ -93,6 +92,9 @@ struct analysis_process {
     struct analysis_failure failure;
     /* Open spans, models and events, or NULL; see analysis/models.h. */
     struct observer_snapshot *observed;
+    /* Its further records, kept in WebAssembly. Their devices are among those above. */
+    struct analysis_process *guests;
+    size_t guest_count;
     /* For each buffer, the next in its group or ANALYSIS_NO_MEMBER. */
     uint32_t *next_member;
     struct analysis_names *names;

@@ -4,6 +4,14 @@
 
 #include "analysis/analysis.h"
 
+/* ---- process.c ---- */
+
+/* Adds a process for each record, and sets the run's title, start and end from them. */
+void processes_add_recorded(struct analysis *analysis);
+/* For a process that has a file. Adds its groups. */
+void process_analyse(struct analysis *analysis, struct analysis_process *process);
+void process_free(struct analysis_process *process);
+
 /* ---- moment.c ---- */
 
 /* Chooses the event to list, and lists it. Needs `process->end`. */

@@ -110,6 +110,22 @@ static json_t *failure_json(const struct analysis_failure *failure)
     return object;
 }
 
+static void add_models(json_t *object, const struct analysis_process *process)
+{
+    render_json_models(object, process);
+    for (size_t at = 0; at < process->guest_count; at++) {
+        json_t *guest = must(json_object());
+        render_json_models(guest, &process->guests[at]);
+        const char *key;
+        json_t *list;
+        json_object_foreach(guest, key, list)
+        {
+            json_array_extend(json_object_get(object, key), list);
+        }
+        json_decref(guest);
+    }
+}
+
 static json_t *process_json(const struct analysis_process *process)
 {
     json_t *object = must(json_object());
@@ -123,7 +139,7 @@ static json_t *process_json(const struct analysis_process *process)
         add_device(devices, &process->devices[at]);
     }
     json_object_set_new(object, "failure", failure_json(&process->failure));
-    render_json_models(object, process);
+    add_models(object, process);
     return object;
 }
 

@@ -104,7 +104,10 @@ static void add_device_row(struct layout_table *table, const struct analysis_dev
         layout_cell(table, "in %" PRIu64 " array%s", device->array_count,
                     device->array_count == 1 ? "" : "s");
     }
-    layout_cell(table, "peak %s", text_size(device->peak_array_bytes, peak));
+    layout_cell(table, "peak %s",
+                device->peak_array_bytes == FORMAT_UNKNOWN
+                    ? "unknown"
+                    : text_size(device->peak_array_bytes, peak));
     add_pool_cell(table, &device->pool);
 }
 
@@ -194,7 +197,8 @@ const struct analysis_device *render_highest_device(const struct analysis *analy
     for (size_t at = 0; at < analysis->process_count; at++) {
         const struct analysis_process *process = &analysis->processes[at];
         for (size_t device = 0; device < process->device_count; device++) {
-            if (!highest || process->devices[device].peak_array_bytes > highest->peak_array_bytes) {
+            uint64_t bytes = process->devices[device].peak_array_bytes;
+            if (bytes != FORMAT_UNKNOWN && (!highest || bytes > highest->peak_array_bytes)) {
                 highest = &process->devices[device];
             }
         }

@@ -65,7 +65,7 @@ static void write_table(const struct layout *layout, const struct analysis *anal
     const char *device = NULL;
     for (size_t at = 0; at < analysis->shown_count; at++) {
         const struct analysis_group *group = &analysis->groups[at];
-        pids_differ |= group->process != analysis->processes;
+        pids_differ |= group->process->pid != analysis->processes->pid;
         if (needs_device(group)) {
             devices_differ |= device && strcmp(device, group->ledger->device) != 0;
             device = group->ledger->device;
