@@ -16,6 +16,15 @@ static int64_t ask_system(int64_t pressure_bytes)
     return is_useful ? api_figure(remaining.bytes) : MEMTALLY_UNKNOWN;
 }
 
+/* Darwin gives the physical footprint alone, as the anonymous part. */
+static int64_t resident_bytes(const struct format_resident *resident)
+{
+    bool has_parts =
+        resident->file_bytes != FORMAT_UNKNOWN && resident->shared_bytes != FORMAT_UNKNOWN;
+    return api_figure(resident->anonymous_bytes +
+                      (has_parts ? resident->file_bytes + resident->shared_bytes : 0));
+}
+
 static struct observer_reading take_reading(const struct memtally_observer *callbacks,
                                             int64_t pressure_bytes)
 {
@@ -25,13 +34,9 @@ static struct observer_reading take_reading(const struct memtally_observer *call
                             : ask_system(pressure_bytes);
     struct format_resident resident = os_resident();
     errno = saved_errno;
-    bool known = resident.anonymous_bytes != FORMAT_UNKNOWN &&
-                 resident.file_bytes != FORMAT_UNKNOWN && resident.shared_bytes != FORMAT_UNKNOWN;
-    uint64_t resident_bytes =
-        resident.anonymous_bytes + resident.file_bytes + resident.shared_bytes;
     return (struct observer_reading){
         .remaining_bytes = remaining < 0 ? MEMTALLY_UNKNOWN : remaining,
-        .resident_bytes = known ? (int64_t)resident_bytes : MEMTALLY_UNKNOWN,
+        .resident_bytes = resident_bytes(&resident),
         .resident_peak_bytes = api_figure(resident.peak_bytes),
     };
 }
