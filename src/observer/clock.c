@@ -14,7 +14,7 @@ uint64_t clock_set_right(struct observer_clock *clock)
     bool plausible = clock->ns && rate > 0.001 && rate < 10;
     *clock = (struct observer_clock){.ticks = ticks, .ns = ns};
     if (plausible) {
-        uint64_t trusted = (uint64_t)(rate * TRUSTED_NS);
+        uint64_t trusted = (uint64_t)(rate * (double)TRUSTED_NS);
         clock->trusted_ticks = trusted < MOST_TRUSTED_TICKS ? trusted : MOST_TRUSTED_TICKS;
         clock->scaled_ns_per_tick = (uint64_t)((1 << CLOCK_SCALE_SHIFT) / rate);
     }
