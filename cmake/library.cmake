@@ -11,17 +11,23 @@ add_library(memtally_core OBJECT ${library_sources})
 target_compile_options(memtally_core PRIVATE -ffunction-sections -fdata-sections)
 
 add_library(memtally SHARED ${library_sources})
-set_target_properties(memtally PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
-                      INTERPROCEDURAL_OPTIMIZATION ON)
-# Fork handlers and other threads may still use the code after a dlclose.
-target_link_options(memtally PRIVATE LINKER:-z,nodelete LINKER:-z,defs)
+set_target_properties(memtally PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+if(NOT APPLE)
+  set_target_properties(memtally PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+  # Fork handlers and other threads may still use the code after a dlclose.
+  target_link_options(memtally PRIVATE LINKER:-z,nodelete LINKER:-z,defs)
+endif()
 
 # One object whose internal names are local, so that they cannot clash with a program's.
 set(sealed_object ${PROJECT_BINARY_DIR}/memtally.o)
+# Apple's linker makes them local by itself.
+if(NOT APPLE)
+  set(localize COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${sealed_object})
+endif()
 add_custom_command(
   OUTPUT ${sealed_object}
   COMMAND ${CMAKE_LINKER} -r -o ${sealed_object} $<TARGET_OBJECTS:memtally_core>
-  COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${sealed_object}
+  ${localize}
   DEPENDS memtally_core $<TARGET_OBJECTS:memtally_core>
   COMMAND_EXPAND_LISTS)
 add_library(memtally_static STATIC ${sealed_object})
