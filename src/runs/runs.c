@@ -1,25 +1,78 @@
-#include "runs/runs.h"
-
+/* Where runs go, and what they and their files are called. */
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
-static const char *setting(const char *name)
+#include "process/process.h"
+#include "runs/internal.h"
+#include "watch/format.h"
+
+static const char *const MARKS[] = {
+    [RUNS_REPORTED] = "reported", [RUNS_SHIPPED] = "shipped", [RUNS_SHIPPING] = "shipping"};
+
+const char *runs_setting(const char *name)
 {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
 }
 
+bool runs_join(char path[OS_PATH_BYTES], const char *folder, const char *name)
+{
+    return snprintf(path, OS_PATH_BYTES, "%s/%s", folder, name) < OS_PATH_BYTES;
+}
+
+bool runs_ends_with(const char *name, const char *ending)
+{
+    size_t length = strlen(name);
+    return length >= strlen(ending) && strcmp(name + length - strlen(ending), ending) == 0;
+}
+
+bool runs_is_name(const char *name)
+{
+    return strspn(name, "0123456789") == 8 && name[8] == '-' &&
+           strspn(name + 9, "0123456789") == 6 && fnmatch("-??????", name + 15, 0) == 0;
+}
+
+bool runs_is_own_file(const char *name)
+{
+    const char *const patterns[] = {
+        "[0-9]*-*" FORMAT_SUFFIX,   "[0-9]*-*" FORMAT_SUFFIX ".draft",  WATCH_FILE_NAME,
+        (WATCH_FILE_NAME ".draft"), PROCESS_UNRECORDED_PREFIX "[0-9]*", MARKS[RUNS_REPORTED],
+        MARKS[RUNS_SHIPPED]};
+    for (size_t at = 0; at < sizeof patterns / sizeof *patterns; at++) {
+        if (fnmatch(patterns[at], name, 0) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void runs_mark(const char *folder, enum runs_mark mark)
+{
+    char path[OS_PATH_BYTES];
+    if (runs_join(path, folder, MARKS[mark])) {
+        os_file_touch(path);
+    }
+}
+
+bool runs_has_mark(const char *folder, enum runs_mark mark)
+{
+    char path[OS_PATH_BYTES];
+    return runs_join(path, folder, MARKS[mark]) && access(path, F_OK) == 0;
+}
+
 int runs_root(const char *chosen, char root[OS_PATH_BYTES])
 {
-    const char *base = chosen ? chosen : setting("MEMTALLY_DIR");
+    const char *base = chosen ? chosen : runs_setting("MEMTALLY_DIR");
     const char *rest = "";
-    if (!base && (base = setting("XDG_STATE_HOME"))) {
+    if (!base && (base = runs_setting("XDG_STATE_HOME"))) {
         rest = "/memtally";
-    } else if (!base && (base = setting("HOME"))) {
+    } else if (!base && (base = runs_setting("HOME"))) {
         rest = "/.local/state/memtally";
     } else if (!base) {
         return ENOENT;
@@ -27,7 +80,7 @@ int runs_root(const char *chosen, char root[OS_PATH_BYTES])
     return snprintf(root, OS_PATH_BYTES, "%s%s", base, rest) < OS_PATH_BYTES ? 0 : ENAMETOOLONG;
 }
 
-static int make_folders(char *path)
+int runs_make_folders(char *path)
 {
     for (char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
@@ -37,14 +90,9 @@ static int make_folders(char *path)
     return mkdir(path, 0700) == 0 || errno == EEXIST ? 0 : errno;
 }
 
-int runs_create(const char *chosen_root, char run[OS_PATH_BYTES])
+static int make_run_in(const char *folder, char run[OS_PATH_BYTES])
 {
-    char root[OS_PATH_BYTES];
-    int error = runs_root(chosen_root, root);
-    if (error || (error = make_folders(root))) {
-        return error;
-    }
-    if (!realpath(root, run)) {
+    if (!realpath(folder, run)) {
         return errno;
     }
     time_t now = time(NULL);
@@ -54,4 +102,39 @@ int runs_create(const char *chosen_root, char run[OS_PATH_BYTES])
         return ENAMETOOLONG;
     }
     return mkdtemp(run) ? 0 : errno;
+}
+
+static int make_linked_run(const char *root, char run[OS_PATH_BYTES])
+{
+    char folder[OS_PATH_BYTES];
+    char local[OS_PATH_BYTES];
+    int error = runs_local_folder(folder);
+    if (error || (error = make_run_in(folder, local))) {
+        return error;
+    }
+    if (!realpath(root, folder) || !runs_join(run, folder, strrchr(local, '/') + 1) ||
+        symlink(local, run) != 0) {
+        error = errno;
+        rmdir(local);
+    }
+    return error;
+}
+
+int runs_create_unpruned(const char *chosen_root, char run[OS_PATH_BYTES])
+{
+    char root[OS_PATH_BYTES];
+    int error = runs_root(chosen_root, root);
+    if (error || (error = runs_make_folders(root))) {
+        return error;
+    }
+    return runs_needs_local(root) ? make_linked_run(root, run) : make_run_in(root, run);
+}
+
+int runs_create(const char *chosen_root, char run[OS_PATH_BYTES])
+{
+    int error = runs_create_unpruned(chosen_root, run);
+    if (!error) {
+        runs_prune(chosen_root, NULL, NULL);
+    }
+    return error;
 }

@@ -43,8 +43,6 @@ enum watch_how {
     WATCH_SIGNALLED = 2,
     /* It was seen to be gone, but not by its parent, so its status is unknown. */
     WATCH_GONE = 3,
-    /* The command could not be executed. `code` is 126 or 127. */
-    WATCH_NOT_STARTED = 4,
 };
 
 /* What the kernel's log says of a process. Most containers and users may not read it. */

@@ -1,0 +1,24 @@
+/* A child's ending as its parent notes it, for both the supervisor and the capture library. */
+#ifndef MEMTALLY_WATCH_REAPED_H
+#define MEMTALLY_WATCH_REAPED_H
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "os/os.h"
+#include "watch/format.h"
+
+/* `status` is that of a child that has ended. `usage` may be NULL. Async-signal-safe. */
+static inline struct watch_reaped reaped_from(pid_t pid, int status, const struct rusage *usage)
+{
+    return (struct watch_reaped){
+        .pid = (uint32_t)pid,
+        .parent_pid = os_process_id(),
+        .how = WIFSIGNALED(status) ? WATCH_SIGNALLED : WATCH_EXITED,
+        .code = (uint32_t)(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status)),
+        .monotonic_ns = os_monotonic_ns(),
+        .peak_resident_bytes = usage ? (uint64_t)usage->ru_maxrss * 1024 : FORMAT_UNKNOWN,
+    };
+}
+
+#endif

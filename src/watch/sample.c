@@ -1,0 +1,180 @@
+/* The frequent, cheap reading of one process. None of these files locks its memory. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "process/title.h"
+#include "watch/internal.h"
+#include "watch/launch.h"
+
+static void name_process(struct supervisor *supervisor, struct watched *process)
+{
+    struct watch_process *entry = process->entry;
+    char text[OS_PATH_BYTES];
+    size_t length = cgroup_read_process_file("", entry->pid, "cmdline", text, sizeof text);
+    if (length) {
+        title_from_arguments(text, length, entry->title, sizeof entry->title);
+    }
+    if (length && process == supervisor->command) {
+        memcpy(supervisor->header->identity.title, entry->title, sizeof entry->title);
+    }
+    snprintf(text, sizeof text, "/proc/%u/exe", entry->pid);
+    entry->flags |= launch_obstacle_in_file(text);
+}
+
+/* Notices exec, which moves the stack and the code. */
+static void identify(struct supervisor *supervisor, struct watched *process)
+{
+    struct watch_process *entry = process->entry;
+    uint64_t age_ns = supervisor->now_ns - entry->first_seen_ns;
+    process->next_identify_ns = supervisor->now_ns + bytes_min(age_ns / 2, 4 * SECOND_NS);
+    char stat[1024];
+    if (!cgroup_read_process_file("", entry->pid, "stat", stat, sizeof stat)) {
+        return;
+    }
+    uint64_t image = proc_stat_field(stat, 26) ^ (proc_stat_field(stat, 28) << 8);
+    if (image == process->image && entry->title[0]) {
+        return;
+    }
+    const struct watched *parent = tree_find(&supervisor->tree, entry->parent_pid);
+    bool forked = !process->image && parent && parent->image == image;
+    process->image = image;
+    process->has_next_share = false;
+    process->surveyed = (struct watch_sample){0};
+    process->share = (struct share){.repeated_anonymous_bytes =
+                                        forked ? parent->sample.resident.anonymous_bytes : 0};
+    entry->flags =
+        (entry->flags & ~(uint32_t)WATCH_PROCESS_FORKED) | (forked ? WATCH_PROCESS_FORKED : 0);
+    name_process(supervisor, process);
+}
+
+static bool has_been_killed(const char *status)
+{
+    const char *pending = strstr(status, "\nShdPnd:");
+    return pending && strtoull(pending + 8, NULL, 16) >> (SIGKILL - 1) & 1;
+}
+
+/* NSpid lists the pid in each nested namespace, innermost last. */
+static uint32_t own_pid_in(const char *status, uint32_t pid)
+{
+    char *at = strstr(status, "\nNSpid:");
+    for (at = at ? at + 7 : NULL; at && *at == '\t';) {
+        pid = (uint32_t)strtoul(at + 1, &at, 10);
+    }
+    return pid;
+}
+
+static void note_if_zombie(struct supervisor *supervisor, struct watched *process)
+{
+    char stat[1024];
+    cgroup_read_process_file("", process->entry->pid, "stat", stat, sizeof stat);
+    const char *name_end = strrchr(stat, ')');
+    if (name_end && name_end[2] == 'Z' && proc_stat_field(stat, 20) <= 1) {
+        /* Without the right to trace it, the status and the flag in field 35 both read as 0. */
+        ending_note(supervisor, process,
+                    proc_stat_field(stat, 35) ? (int)proc_stat_field(stat, 52) : -1);
+    }
+}
+
+/* Returns false for a process that is on its way out. */
+static bool read_status(struct supervisor *supervisor, struct watched *process,
+                        struct watch_sample *sample)
+{
+    /* A long list of groups comes before the figures. */
+    static char status[65536];
+    if (!watch_reread(process->status, status, sizeof status)) {
+        ending_note(supervisor, process, -1);
+        return false;
+    }
+    sample->resident = (struct format_resident){
+        .anonymous_bytes = proc_field(status, "RssAnon:"),
+        .file_bytes = proc_field(status, "RssFile:"),
+        .shared_bytes = proc_field(status, "RssShmem:"),
+        .peak_bytes = proc_field(status, "VmHWM:"),
+    };
+    if (sample->resident.anonymous_bytes == FORMAT_UNKNOWN &&
+        proc_field(status, "VmRSS:") != FORMAT_UNKNOWN) {
+        /* gVisor gives the total alone. */
+        sample->resident.anonymous_bytes = proc_field(status, "VmRSS:");
+        sample->resident.file_bytes = sample->resident.shared_bytes = 0;
+    }
+    if (sample->resident.anonymous_bytes == FORMAT_UNKNOWN || has_been_killed(status)) {
+        ending_begin(supervisor, process);
+        note_if_zombie(supervisor, process);
+        return false;
+    }
+    sample->swapped_bytes = proc_field(status, "VmSwap:");
+    process->own_pid = own_pid_in(status, process->entry->pid);
+    return true;
+}
+
+void sample_publish(struct watched *process)
+{
+    struct watch_process *entry = process->entry;
+    const struct watch_sample *sample = &process->sample;
+    if (parts_resident(&sample->resident) >= parts_resident(&PUBLISHED(entry, peak)->resident)) {
+        PUBLISH(entry, peak, *sample);
+    }
+    if (!records_mark_event(process->record, FORMAT_MARK_EXIT)) {
+        PUBLISH(entry, last, *sample);
+        timeline_add_to_series(entry, sample);
+    }
+}
+
+static void advance(struct supervisor *supervisor, struct watched *process,
+                    struct watch_sample *next)
+{
+    const struct watch_sample *previous = &process->sample;
+    uint64_t anonymous = next->resident.anonymous_bytes;
+    if (supervisor->now_ns >= process->next_identify_ns ||
+        anonymous < previous->resident.anonymous_bytes / 2) {
+        identify(supervisor, process);
+    }
+    uint64_t freed = records_read_totals(process->record, next);
+    uint64_t returned = bytes_over(next->resident.peak_bytes, parts_resident(&next->resident));
+    next->reusable_bytes = bytes_over(freed, returned);
+    struct share *share = &process->share;
+    share->repeated_anonymous_bytes = bytes_min(share->repeated_anonymous_bytes, anonymous);
+    if (process->surveyed.monotonic_ns) {
+        next->private_bytes =
+            bytes_over(previous->private_bytes + anonymous, previous->resident.anonymous_bytes);
+    } else {
+        next->private_bytes = anonymous - share->repeated_anonymous_bytes;
+    }
+    /* What a forked child starts with has nothing to do with its own buffers. */
+    struct watch_sample start = {.resident.anonymous_bytes = share->repeated_anonymous_bytes};
+    parts_advance(previous->monotonic_ns ? previous : &start, next);
+
+    uint64_t failure = records_mark_event(process->record, FORMAT_MARK_FAILURE);
+    if (failure != process->failure_event && previous->monotonic_ns) {
+        PUBLISH(process->entry, before_failure, *previous);
+    }
+    process->failure_event = failure;
+}
+
+void sample_process(struct supervisor *supervisor, struct watched *process)
+{
+    const struct oom_kills *kills = supervisor->pressure.kills;
+    char statm[sizeof process->last_statm];
+    if (!watch_reread(process->statm, statm, sizeof statm)) {
+        if (supervisor->tree.visible) {
+            ending_note(supervisor, process, -1);
+        }
+        return;
+    }
+    struct watch_sample next = process->sample;
+    next.monotonic_ns = supervisor->now_ns;
+    if (process->dying || strcmp(statm, process->last_statm) != 0 ||
+        memcmp(&process->kills_in_health, kills, sizeof *kills) != 0) {
+        if (!read_status(supervisor, process, &next)) {
+            return;
+        }
+        memcpy(process->last_statm, statm, sizeof statm);
+    }
+    /* The kernel counts a kill just before it sends the signal, so the latest count may be ours. */
+    process->kills_in_health = kills[1];
+    advance(supervisor, process, &next);
+    process->sample = next;
+    sample_publish(process);
+}

@@ -1,0 +1,175 @@
+/* What a process's mappings hold, and how much of it earlier processes have counted already. */
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "record/record.h"
+#include "watch/survey.h"
+
+enum {
+    LEAST_MAPPING_BYTES = 256 * 1024,
+    /* Any more are counted with the libraries. */
+    MAX_OBJECTS = 16384,
+    MAX_MEASURED_MAPPINGS = 1024,
+    FILE_PROBES = 128,
+    ANONYMOUS_PROBES = 256,
+    /* The one object that stands for all libraries and small files. */
+    LIBRARIES_KEY = 0,
+};
+
+#define READ_WHOLE_BYTES (8 * MIB)
+
+/* A file, a piece of shared memory, or the anonymous memory of processes forked from one. */
+struct object {
+    uint64_t key;
+    uint64_t counted_bytes;
+};
+
+static int compare_keys(const void *first, const void *second)
+{
+    uint64_t left = ((const struct object *)first)->key;
+    uint64_t right = ((const struct object *)second)->key;
+    return (left > right) - (left < right);
+}
+
+/*
+ * Which pages are shared with whom is for root alone to know. So a process is taken to share with
+ * those before it as many as it can, which never counts a page twice. Returns how many bytes.
+ */
+static uint64_t claim(struct survey *survey, uint64_t key, uint64_t common, uint64_t offered)
+{
+    struct object **found = tfind(&(struct object){key}, &survey->objects, compare_keys);
+    if (!found) {
+        struct object *object = survey->object_count < MAX_OBJECTS ? malloc(sizeof *object) : NULL;
+        if (!object) {
+            return common;
+        }
+        *object = (struct object){key};
+        if (!(found = tsearch(object, &survey->objects, compare_keys))) {
+            free(object);
+            return common;
+        }
+        survey->object_count++;
+    }
+    uint64_t repeated = bytes_min(common, (*found)->counted_bytes);
+    (*found)->counted_bytes += offered - repeated;
+    return repeated;
+}
+
+struct mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t key;
+    uint64_t inode;
+    const char *permissions;
+    const char *path;
+};
+
+/* "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE   PATH". sscanf would cost more than the read. */
+static struct mapping parse(char *line)
+{
+    struct mapping mapping = {.start = strtoull(line, &line, 16)};
+    mapping.end = strtoull(line + 1, &line, 16);
+    mapping.permissions = line + 1;
+    if (mapping.end - mapping.start >= LEAST_MAPPING_BYTES) {
+        uint64_t offset = strtoull(line + 5, &line, 16);
+        uint64_t major = strtoull(line, &line, 16);
+        uint64_t minor = strtoull(line + 1, &line, 16);
+        mapping.inode = strtoull(line, &line, 10);
+        /* Processes that map different parts of a file have nothing in common. */
+        mapping.key = record_hash(record_hash(record_hash(offset, major), minor), mapping.inode);
+        line[strcspn(line, "\n")] = '\0';
+        mapping.path = line + strspn(line, " ");
+    }
+    return mapping;
+}
+
+static bool is_library(const char *path)
+{
+    const char *at = strstr(strrchr(path, '/') ? strrchr(path, '/') : path, ".so");
+    return at && (at[3] == '\0' || at[3] == '.' || at[3] == ' ');
+}
+
+static bool is_own_record(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcmp(dot, FORMAT_SUFFIX) == 0;
+}
+
+static void list_file(struct watch_files *list, const struct mapping *mapping, uint64_t resident)
+{
+    struct watch_file file = {.mapped_bytes = mapping->end - mapping->start,
+                              .resident_bytes = resident};
+    const char *path = mapping->path + bytes_over(strlen(mapping->path), sizeof file.path - 1);
+    snprintf(file.path, sizeof file.path, "%s", path);
+    uint32_t at = 0;
+    while (at < list->count && strcmp(list->files[at].path, file.path) != 0) {
+        at++;
+    }
+    if (at < list->count) {
+        file.mapped_bytes += list->files[at].mapped_bytes;
+        file.resident_bytes += list->files[at].resident_bytes;
+    } else if (list->count < WATCH_MAX_FILES) {
+        list->count++;
+    } else if (list->files[--at].resident_bytes >= resident) {
+        return;
+    }
+    for (; at && list->files[at - 1].resident_bytes < file.resident_bytes; at--) {
+        list->files[at] = list->files[at - 1];
+    }
+    list->files[at] = file;
+}
+
+void survey_mappings(struct supervisor *supervisor, struct watched *process,
+                     struct pagemap *pagemap, struct watch_sample *sample,
+                     struct watch_files *files)
+{
+    FILE *maps = fdopen(watch_open_process_file(process->entry->pid, "maps"), "r");
+    if (!maps) {
+        pagemap->failed = true;
+        return;
+    }
+    struct survey *survey = &supervisor->survey;
+    bool has_relatives = survey_has_relatives(&supervisor->tree, process);
+    uint64_t anonymous = sample->resident.anonymous_bytes;
+    struct residence in_anonymous = {0};
+    uint64_t measured = 0;
+    uint64_t own = 0;
+    unsigned allowance = MAX_MEASURED_MAPPINGS;
+    char *line = NULL;
+    for (size_t size = 0; allowance && getline(&line, &size, maps) > 0;) {
+        struct mapping mapping = parse(line);
+        uint64_t bytes = mapping.end - mapping.start;
+        if (!mapping.path || mapping.permissions[0] != 'r') {
+            continue;
+        }
+        if (mapping.path[0] != '/' && mapping.permissions[3] == 'p') {
+            if (has_relatives) {
+                uint64_t stride = bytes_max(anonymous, bytes) / ANONYMOUS_PROBES;
+                pagemap_count(pagemap, mapping.start, mapping.end, stride, &in_anonymous);
+                allowance--;
+            }
+        } else if (!is_library(mapping.path) && !is_own_record(mapping.path)) {
+            struct residence found = {0};
+            pagemap_count(pagemap, mapping.start, mapping.end,
+                          bytes <= READ_WHOLE_BYTES ? 0 : bytes / FILE_PROBES, &found);
+            allowance--;
+            uint64_t resident = (uint64_t)(found.sole_backed + found.common_backed + 0.5);
+            measured += resident;
+            own += resident - claim(survey, mapping.key, (uint64_t)found.common_backed, resident);
+            list_file(files, &mapping, resident);
+        }
+    }
+    free(line);
+    fclose(maps);
+
+    uint64_t rest =
+        bytes_over(sample->resident.file_bytes + sample->resident.shared_bytes, measured);
+    process->next_share.own_backed_bytes = own + rest - claim(survey, LIBRARIES_KEY, rest, rest);
+    /* Pages that were only ever read are all the zero page, which is shared but not resident. */
+    uint64_t common = bytes_min((uint64_t)in_anonymous.common_anonymous,
+                                bytes_over(anonymous, (uint64_t)in_anonymous.sole_anonymous));
+    sample->private_bytes = anonymous - common;
+    process->next_share.repeated_anonymous_bytes = claim(survey, process->image, common, common);
+}
