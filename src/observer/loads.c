@@ -61,16 +61,16 @@ void load_retire(struct observer *observer, struct observer_cell *load)
     cell_free(observer, load);
 }
 
+/* A model that finds no room is a gap and not an error. Its spans try again. */
 static int attach_new(struct memtally_model *model)
 {
     int error;
     struct observer *observer = observer_lock(&error);
-    if (!observer) {
-        return error;
+    if (observer) {
+        load_attach(observer, model);
+        observer_unlock(observer);
     }
-    error = load_attach(observer, model) ? MEMTALLY_OK : MEMTALLY_ERROR_LIMIT;
-    observer_unlock(observer);
-    return error;
+    return error == MEMTALLY_ERROR_NOT_STARTED ? error : MEMTALLY_OK;
 }
 
 int memtally_model_open(const char *name, memtally_model **opened)

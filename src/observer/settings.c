@@ -139,8 +139,9 @@ static bool store(const struct setting *setting, void *field, const char *value)
     }
     char text[ROOM(tags)] = "";
     size_t room = (size_t)setting->most;
-    bool fits = setting->type == TAGS ? parse_tags(value, text, room)
-                                      : length < room && memcpy(text, value, length);
+    bool fits = setting->type == TAGS
+                    ? parse_tags(value, text, room)
+                    : length < room && snprintf(text, room, "%.*s", (int)length, value) >= 0;
     return fits && memcpy(field, text, room);
 }
 

@@ -8,7 +8,7 @@
 static uint64_t draw(uint64_t *seed, uint64_t bound)
 {
     *seed = *seed * 6364136223846793005U + 1442695040888963407U;
-    return (*seed >> 33) % bound;
+    return (*seed >> 32) * bound >> 32;
 }
 
 static void overlapping_spans_match_a_plain_count(void **state)

@@ -88,7 +88,8 @@ static PyObject *span_enter(struct span *span, PyObject *Py_UNUSED(nothing))
                                                   ? "a span's name must not be empty"
                                                   : "the model has been closed");
     }
-    if (key < 0) {
+    /* A span that found no room is a gap, and no reason to stop the program. */
+    if (key == MEMTALLY_ERROR_NOT_STARTED) {
         return raise_error((int)key, NULL);
     }
     span->key = key;
@@ -126,7 +127,7 @@ static PyObject *span_exit(struct span *span, PyObject *const *arguments, Py_ssi
     /* A generator that is closed early has not failed. */
     bool failed =
         arguments[0] != Py_None && !PyErr_GivenExceptionMatches(arguments[0], PyExc_GeneratorExit);
-    /* The only error left is that of a span which a forked child has inherited. */
+    /* This fails for a span that found no room, or that a forked child has inherited. */
     if (failed ? fail(key, arguments[0], arguments[1], &span->result)
                : memtally_span_end(key, &span->result)) {
         span->result.struct_size = 0;
