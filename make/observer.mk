@@ -1,0 +1,6 @@
+.PHONY: test-platforms
+
+test: test-platforms
+
+test-platforms: env
+	scripts/test-platforms
