@@ -62,7 +62,11 @@ static bool is_library_function(const char *symbol)
 {
     static const char *const patterns[] = {"_ZNSt*",   "_ZNKSt*", "_ZSt*",       "_ZN9__gnu_cxx*",
                                            "_Zn[wa]*", "x*alloc", "*_[mc]alloc", "*_realloc"};
-    return matches_any(symbol, patterns, COUNT_OF(patterns));
+    /* A compiler's copy of a function has a suffix: xmalloc.constprop.0. */
+    char *name = symbol ? must(strndup(symbol, strcspn(symbol, "."))) : NULL;
+    bool matches = matches_any(name, patterns, COUNT_OF(patterns));
+    free(name);
+    return matches;
 }
 
 static Dwfl_Module *open_module(struct binary *binary, size_t build_id_bytes)

@@ -10,7 +10,8 @@ static python_object *profile_hook_step;
 /* The interpreter's way of calling any function that is written in Python. */
 static python_vectorcall *call_function;
 
-/* Which word of a Python tensor is its at::Tensor, or -1. The guard keeps user code from running. */
+/* Which word of a Python tensor is its at::Tensor, or -1. The guard keeps user code from running.
+ */
 static int find_tensor_word(python_object *object)
 {
     python_object *guard =
