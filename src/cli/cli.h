@@ -20,6 +20,8 @@ struct cli_command {
     int (*run)(int count, char **arguments);
 };
 
+extern const struct cli_command cli_run;
+extern const struct cli_command cli_watch;
 extern const struct cli_command cli_report;
 extern const struct cli_command cli_ls;
 

@@ -10,6 +10,8 @@
 #include "text/text.h"
 
 static const struct cli_command *const COMMANDS[] = {
+    &cli_run,
+    &cli_watch,
     &cli_report,
     &cli_ls,
 };
@@ -96,7 +98,9 @@ static void print_help(FILE *out)
           "Memory accounting for ML programs that survives a kill.\n\nCommands:\n",
           out);
     for (size_t at = 0; at < COUNT_OF(COMMANDS); at++) {
-        fprintf(out, "  %-8s %s\n", COMMANDS[at]->name, COMMANDS[at]->summary);
+        if (COMMANDS[at]->summary) {
+            fprintf(out, "  %-8s %s\n", COMMANDS[at]->name, COMMANDS[at]->summary);
+        }
     }
     fputs("\nExample:\n  memtally run -- python train.py\n\n"
           "`memtally COMMAND --help` says more.\n",
