@@ -1,6 +1,7 @@
 /*
  * Python has no binding for an arena's statistics, nor has C before version 1.23. But an arena gets
- * its chunks from posix_memalign, so its reserve is the sum of those that are still held.
+ * its chunks from posix_memalign or, in later versions, the aligned operator new. Its reserve is
+ * the sum of those that are still held.
  */
 #include <stdlib.h>
 
@@ -15,13 +16,15 @@ struct ort_arena {
 };
 
 static struct ranges *chunks;
+/* Until then, this version might get its chunks in some other way. */
+static atomic_bool has_seen_chunk;
 static _Thread_local struct ort_arena *current;
 /* ONNX Runtime's own threads work for whichever session was entered last. */
 static struct ort_arena *_Atomic latest;
 
 static void add_chunk(void *block, size_t bytes)
 {
-    struct record *record = capture_lock();
+    struct record *record = block && bytes ? capture_lock() : NULL;
     if (!record) {
         return;
     }
@@ -31,6 +34,7 @@ static void add_chunk(void *block, size_t bytes)
         ranges_add(chunks, record, start, start + bytes, (uintptr_t)arena)) {
         arena->bytes += (int64_t)bytes;
         arena->holders++;
+        atomic_store_explicit(&has_seen_chunk, true, memory_order_relaxed);
     }
     capture_unlock(record);
 }
@@ -43,7 +47,7 @@ static struct ort_arena *let_go(struct ort_arena *arena)
 
 static void remove_chunk(void *block)
 {
-    struct record *record = capture_lock_if_open();
+    struct record *record = block ? capture_lock_if_open() : NULL;
     if (!record) {
         return;
     }
@@ -63,7 +67,7 @@ static void remove_chunk(void *block)
 static int take_chunk(void **block, size_t alignment, size_t bytes)
 {
     int error = posix_memalign(block, alignment, bytes);
-    if (!error && bytes) {
+    if (!error) {
         add_chunk(*block, bytes);
     }
     return error;
@@ -71,10 +75,30 @@ static int take_chunk(void **block, size_t alignment, size_t bytes)
 
 static void give_back_chunk(void *block)
 {
-    if (block) {
-        remove_chunk(block);
-    }
+    remove_chunk(block);
     free(block);
+}
+
+static void *(*real_new)(size_t bytes, size_t alignment);
+static void *new_chunk(size_t bytes, size_t alignment)
+{
+    void *block = real_new(bytes, alignment);
+    add_chunk(block, bytes);
+    return block;
+}
+
+static void (*real_delete)(void *block, size_t alignment);
+static void delete_chunk(void *block, size_t alignment)
+{
+    remove_chunk(block);
+    real_delete(block, alignment);
+}
+
+static void (*real_sized_delete)(void *block, size_t bytes, size_t alignment);
+static void delete_sized_chunk(void *block, size_t bytes, size_t alignment)
+{
+    remove_chunk(block);
+    real_sized_delete(block, bytes, alignment);
 }
 
 void ort_watch_chunks(const struct object *object)
@@ -83,6 +107,9 @@ void ort_watch_chunks(const struct object *object)
     static const struct hook hooks[] = {
         HOOK("free", give_back_chunk, unused),
         HOOK("posix_memalign", take_chunk, unused),
+        HOOK("_ZdlPvSt11align_val_t", delete_chunk, real_delete),
+        HOOK("_ZdlPvmSt11align_val_t", delete_sized_chunk, real_sized_delete),
+        HOOK("_ZnwmSt11align_val_t", new_chunk, real_new),
     };
     if (chunks || (chunks = capture_allocate_state(sizeof *chunks))) {
         object_patch(object, hooks, CAPTURE_COUNT(hooks));
@@ -124,7 +151,7 @@ void ort_arena_leave(struct ort_arena *outer)
 
 int64_t ort_arena_reserved(const struct ort_arena *arena)
 {
-    return arena ? arena->bytes : MEMTALLY_UNKNOWN;
+    return arena && has_seen_chunk ? arena->bytes : MEMTALLY_UNKNOWN;
 }
 
 void ort_report_pool(int64_t span, int64_t in_use_bytes, int64_t reserved_bytes)

@@ -146,7 +146,7 @@ static bool hook_dynamo(bool late)
     graph_break_error = python_attribute(dynamo, "exc.Unsupported");
     if (!frame_evaluator_of || !default_frame_evaluator || !graph_break_error ||
         !models_find_python() ||
-        !wrap_attribute(dynamo, "eval_frame._TorchDynamoContext.__call__", call_context,
+        !wrap_attribute(dynamo, "eval_frame.OptimizeContext.__call__", call_context,
                         &real_context_call) ||
         !wrap_attribute(python_module("torch._dynamo.convert_frame"), "_compile", compile,
                         &real_compile)) {
