@@ -11,6 +11,11 @@ bool parts_is_host_device(const char *device)
            strncmp(device, "cpu:", 4) == 0;
 }
 
+bool parts_is_reused(const char *device, uint32_t kind)
+{
+    return (kind == FORMAT_KIND_ARRAY || kind == FORMAT_KIND_HEAP) && parts_is_host_device(device);
+}
+
 static uint64_t anonymous_arrays(const struct watch_sample *sample)
 {
     return bytes_over(sample->array_bytes, sample->mapped_array_bytes);
@@ -19,6 +24,11 @@ static uint64_t anonymous_arrays(const struct watch_sample *sample)
 static uint64_t other_heap(const struct watch_sample *sample)
 {
     return bytes_over(sample->heap_bytes, sample->nested_array_bytes);
+}
+
+uint64_t parts_allocated(const struct watch_sample *sample)
+{
+    return anonymous_arrays(sample) + other_heap(sample);
 }
 
 void parts_clamp(struct watch_sample *sample)

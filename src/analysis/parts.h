@@ -22,6 +22,12 @@ static inline uint64_t bytes_max(uint64_t first, uint64_t second)
     return first > second ? first : second;
 }
 
+/* Unknown only if both are. */
+static inline uint64_t bytes_max_known(uint64_t first, uint64_t second)
+{
+    return bytes_max(first + 1, second + 1) - 1;
+}
+
 /* The sum of a reading that is known. */
 static inline uint64_t parts_resident(const struct format_resident *resident)
 {
@@ -30,6 +36,11 @@ static inline uint64_t parts_resident(const struct format_resident *resident)
 
 /* Whether a device's buffers are in the process's own address space. */
 bool parts_is_host_device(const char *device);
+
+/* Whether what is freed in a ledger may stay resident, for its allocator to use again. */
+bool parts_is_reused(const char *device, uint32_t kind);
+/* The anonymous bytes in arrays and heap blocks, each once. */
+uint64_t parts_allocated(const struct watch_sample *sample);
 
 /*
  * Estimates `next`'s resident arrays and heap from those of `previous` and its own other figures.

@@ -22,6 +22,7 @@ struct job {
     struct launch launch;
     char run[OS_PATH_BYTES];
     struct supervisor *supervisor;
+    bool preloaded;
     unsigned mentions;
 };
 
@@ -67,8 +68,10 @@ static bool start_recording(struct job *job)
         return false;
     }
     setenv(PROCESS_RUN_VARIABLE, job->run, 1);
-    if ((error = launch_preload())) {
-        cli_fail("watching from outside only: cannot preload libmemtally-capture.so: %s",
+    error = launch_preload();
+    job->preloaded = !error;
+    if (error) {
+        cli_fail("watching from outside only: cannot preload " LAUNCH_LIBRARY_NAME ": %s",
                  strerror(error));
     }
     return true;
@@ -122,8 +125,9 @@ static int supervise(struct job *job, pid_t command)
     launch_release_descriptors();
     struct relay relay;
     relay_open(&relay, command, *job->command);
-    supervisor_follow(job->supervisor, command, launch_obstacle_in_command(*job->command),
-                      relay.witness);
+    uint32_t obstacle =
+        job->preloaded ? launch_obstacle_in_command(*job->command) : WATCH_PROCESS_UNHOOKED;
+    supervisor_follow(job->supervisor, command, obstacle, relay.witness);
     supervisor_tick(job->supervisor);
     keep_house(job);
     sigset_t all;

@@ -1,6 +1,7 @@
 /* Keeping the directory of runs within its budget. */
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,10 +9,12 @@
 
 #include "runs/internal.h"
 
+#define LOSSES_NAME "pruned-unshipped"
+
 enum { DEFAULT_KEEP_RUNS = 100, DEFAULT_KEEP_MIB = 1024 };
 
 /* The lowest goes first. */
-enum worth { CLEAN, BAD_BUT_KNOWN, CLEAN_BUT_UNSHIPPED, BAD_AND_UNKNOWN, NEVER_PRUNED };
+enum worth { CLEAN, BAD, BAD_UNREPORTED, CLEAN_UNSHIPPED, BAD_UNSHIPPED, NEVER_PRUNED };
 
 struct candidate {
     char name[32];
@@ -19,11 +22,11 @@ struct candidate {
     struct runs_status status;
 };
 
-void runs_remove(const char *run)
+bool runs_remove(const char *run)
 {
     DIR *folder = opendir(run);
     if (!folder) {
-        return;
+        return false;
     }
     for (const struct dirent *entry; (entry = readdir(folder));) {
         if (runs_is_own_file(entry->d_name)) {
@@ -33,10 +36,29 @@ void runs_remove(const char *run)
     closedir(folder);
     char local[OS_PATH_BYTES];
     if (!runs_is_linked(run, local)) {
-        rmdir(run);
-    } else if (rmdir(local) == 0) {
-        unlink(run);
+        return rmdir(run) == 0;
     }
+    return rmdir(local) == 0 && unlink(run) == 0;
+}
+
+/* The count is the file's length, so that processes can add to it without a lock. */
+static void count_loss(const char *root)
+{
+    char path[OS_PATH_BYTES];
+    runs_join(path, root, LOSSES_NAME);
+    int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (file >= 0) {
+        (void)!write(file, "\n", 1);
+        close(file);
+    }
+}
+
+uint64_t runs_pruned_unshipped(const char *root)
+{
+    char path[OS_PATH_BYTES];
+    struct stat facts;
+    return runs_join(path, root, LOSSES_NAME) && stat(path, &facts) == 0 ? (uint64_t)facts.st_size
+                                                                         : 0;
 }
 
 static bool read_budget(const char *name, uint64_t *value)
@@ -54,9 +76,9 @@ static enum worth worth_of(const char *run, enum runs_state state, bool shipping
     bool unshipped = shipping && !runs_has_mark(run, RUNS_SHIPPED);
     switch (state) {
     case RUNS_CLEAN:
-        return unshipped ? CLEAN_BUT_UNSHIPPED : CLEAN;
+        return unshipped ? CLEAN_UNSHIPPED : CLEAN;
     case RUNS_ENDED_BADLY:
-        return unshipped || !runs_has_mark(run, RUNS_REPORTED) ? BAD_AND_UNKNOWN : BAD_BUT_KNOWN;
+        return unshipped ? BAD_UNSHIPPED : runs_has_mark(run, RUNS_REPORTED) ? BAD : BAD_UNREPORTED;
     default:
         return NEVER_PRUNED;
     }
@@ -152,7 +174,9 @@ const char *runs_prune(const char *chosen_root,
         runs_join(run, root, list[at].name);
         uint64_t mib = (bytes + (1 << 20) - 1) >> 20;
         if (!bad_setting && (finished > keep_runs || mib > keep_mib)) {
-            runs_remove(run);
+            if (runs_remove(run) && list[at].worth >= CLEAN_UNSHIPPED) {
+                count_loss(root);
+            }
             finished--;
             bytes -= list[at].status.disk_bytes;
         } else if (visit) {

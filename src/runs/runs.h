@@ -58,8 +58,10 @@ const char *runs_prune(const char *chosen_root,
                        void (*visit)(const char *run, const struct runs_status *status,
                                      void *context),
                        void *context);
-/* Deletes memtally's own files in a run, and its folder if that empties it. */
-void runs_remove(const char *run);
+/* Deletes memtally's own files in a run. Returns whether that emptied its folder, now gone. */
+bool runs_remove(const char *run);
+/* How many runs have ever been pruned from a root marked RUNS_SHIPPING before they were shipped. */
+uint64_t runs_pruned_unshipped(const char *root);
 
 /* ---- local.c ---- */
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "watch/internal.h"
+#include "watch/kernel_log.h"
 #include "watch/reaped.h"
 
 void ending_begin(struct supervisor *supervisor, struct watched *process)
@@ -11,6 +12,7 @@ void ending_begin(struct supervisor *supervisor, struct watched *process)
         return;
     }
     process->dying = true;
+    sample_note_failure(supervisor, process);
     const struct pressure *pressure = &supervisor->pressure;
     const struct watch_limit *limits = pressure->limits;
     struct watch_ending *ending = &process->entry->ending;
@@ -43,20 +45,6 @@ static void set_ending(struct watch_ending *ending, const struct watch_reaped *r
     ending->how = reaped->how;
 }
 
-/* Slots are reused, and so are pids. */
-static bool hear_parent(const struct supervisor *supervisor, const struct watched *process,
-                        struct watch_reaped *reaped)
-{
-    const struct watch_process *entry = process->entry;
-    struct watch_reaped slot = supervisor->header->reaped[entry->pid % WATCH_REAPED_SLOTS];
-    bool heard = slot.pid == entry->pid && slot.monotonic_ns >= entry->first_seen_ns &&
-                 (slot.how == WATCH_EXITED || slot.how == WATCH_SIGNALLED);
-    if (heard) {
-        *reaped = slot;
-    }
-    return heard;
-}
-
 void ending_note(struct supervisor *supervisor, struct watched *process, int zombie_status)
 {
     ending_begin(supervisor, process);
@@ -64,7 +52,7 @@ void ending_note(struct supervisor *supervisor, struct watched *process, int zom
                                   .monotonic_ns = supervisor->now_ns,
                                   .peak_resident_bytes = FORMAT_UNKNOWN};
     /* Whether a zombie is seen is down to luck, and a run's outcome should not be. */
-    if (!hear_parent(supervisor, process, &reaped) && zombie_status >= 0 &&
+    if (!reaped_find(supervisor->header, process->entry, &reaped) && zombie_status >= 0 &&
         process != supervisor->command) {
         reaped = reaped_from(0, zombie_status, NULL);
     }
@@ -84,7 +72,8 @@ void ending_hear_parent(struct supervisor *supervisor, struct watched *process)
     struct watch_ending *ending = &process->entry->ending;
     struct watch_reaped reaped;
     if (ending->peak_resident_bytes == FORMAT_UNKNOWN &&
-        hear_parent(supervisor, process, &reaped) && !tree_find(&supervisor->tree, reaped.pid) &&
+        reaped_find(supervisor->header, process->entry, &reaped) &&
+        !tree_find(&supervisor->tree, reaped.pid) &&
         reaped.monotonic_ns < ending->monotonic_ns + 10 * SECOND_NS) {
         set_ending(ending, &reaped);
     }

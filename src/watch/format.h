@@ -156,6 +156,7 @@ struct watch_file {
 /* The mapped files with the most resident bytes, largest first. */
 struct watch_files {
     uint64_t monotonic_ns;
+    uint64_t backed_bytes; /* all that was resident of files and shared memory then */
     uint32_t count;
     uint32_t reserved;
     struct watch_file files[WATCH_MAX_FILES];
@@ -175,8 +176,8 @@ enum watch_process_flag {
     WATCH_PROCESS_COMMAND = 1,
     /* It is a copy of its parent, made without exec. */
     WATCH_PROCESS_FORKED = 2,
-    /* It was seen to have a child, so the peak in its ending may be the child's. */
-    WATCH_PROCESS_PARENT = 4,
+    /* The capture library is not in it. */
+    WATCH_PROCESS_UNHOOKED = 4,
     /* The preloaded library cannot get into it. */
     WATCH_PROCESS_STATIC = 8,
     WATCH_PROCESS_PRIVILEGED = 16,
@@ -203,6 +204,7 @@ struct watch_process {
     struct watch_sample before_failure[2];
     struct watch_series series[2];
     struct watch_files files[2];
+    struct watch_limit before_failure_limit;
     struct watch_gpu gpus[WATCH_MAX_PROCESS_GPUS];
 };
 

@@ -181,6 +181,8 @@ uint64_t records_mark_event(const struct format_header *record, enum format_mark
 /* ---- sample.c ---- */
 
 void sample_process(struct supervisor *supervisor, struct watched *process);
+/* If an allocation has failed since the last sample, keeps that sample and the limit. */
+void sample_note_failure(const struct supervisor *supervisor, struct watched *process);
 /* Writes `process->sample` to the run file. */
 void sample_publish(struct watched *process);
 
@@ -203,10 +205,6 @@ uint64_t pressure_rise(uint64_t from, uint64_t to);
 uint64_t pressure_shm_free(struct supervisor *supervisor);
 /* Reads the limits if that is due, and fills in the latest point's remaining bytes. */
 void pressure_read_limits(struct supervisor *supervisor);
-
-/* ---- kernel_log.c ---- */
-
-enum watch_log kernel_log_search(uint32_t pid, uint64_t since_ns);
 
 /* ---- survey.c ---- */
 

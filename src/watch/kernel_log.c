@@ -1,4 +1,5 @@
-/* The kernel's log, which alone names the victim of an OOM kill. */
+#include "watch/kernel_log.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>

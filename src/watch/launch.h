@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#define LAUNCH_LIBRARY_NAME "libmemtally-capture.so"
+
 /* What this process inherited, for the command to inherit in turn. */
 struct launch {
     sigset_t mask;

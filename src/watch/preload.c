@@ -14,7 +14,6 @@
 #include "watch/format.h"
 #include "watch/launch.h"
 
-#define LIBRARY_NAME "libmemtally-capture.so"
 /* The loader splits its list at the first two and expands the third, and has no way to quote. */
 #define UNQUOTABLE " :$"
 
@@ -26,7 +25,7 @@ static int find_library(char library[OS_PATH_BYTES])
         return errno;
     }
     *strrchr(program, '/') = '\0';
-    snprintf(path, sizeof path, "%s/../lib/" LIBRARY_NAME, program);
+    snprintf(path, sizeof path, "%s/../lib/" LAUNCH_LIBRARY_NAME, program);
     return realpath(path, library) ? 0 : errno;
 }
 
@@ -43,8 +42,8 @@ static int link_by_plain_name(char library[OS_PATH_BYTES])
     for (const char *at = library; *at; at++) {
         hash = record_hash(hash, (unsigned char)*at);
     }
-    if (snprintf(alias, sizeof alias, "%s/%llx-" LIBRARY_NAME, folder, (unsigned long long)hash) >=
-            OS_PATH_BYTES ||
+    if (snprintf(alias, sizeof alias, "%s/%llx-" LAUNCH_LIBRARY_NAME, folder,
+                 (unsigned long long)hash) >= OS_PATH_BYTES ||
         strpbrk(alias, UNQUOTABLE)) {
         return EINVAL;
     }
@@ -73,7 +72,7 @@ int launch_preload(void)
     for (const char *rest = getenv("LD_PRELOAD"); rest && *(rest += strspn(rest, " :"));) {
         size_t length = strcspn(rest, " :");
         /* An enclosing run has added a copy, maybe of another build. */
-        if (!memmem(rest, length, LIBRARY_NAME, strlen(LIBRARY_NAME))) {
+        if (!memmem(rest, length, LAUNCH_LIBRARY_NAME, strlen(LAUNCH_LIBRARY_NAME))) {
             fprintf(out, ":%.*s", (int)length, rest);
         }
         rest += length;

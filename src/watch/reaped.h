@@ -21,4 +21,17 @@ static inline struct watch_reaped reaped_from(pid_t pid, int status, const struc
     };
 }
 
+/* Copies what a process's parent has said, if anything. Slots are reused, and so are pids. */
+static inline bool reaped_find(const struct watch_header *header, const struct watch_process *entry,
+                               struct watch_reaped *reaped)
+{
+    struct watch_reaped slot = header->reaped[entry->pid % WATCH_REAPED_SLOTS];
+    bool found = slot.pid == entry->pid && slot.monotonic_ns >= entry->first_seen_ns &&
+                 (slot.how == WATCH_EXITED || slot.how == WATCH_SIGNALLED);
+    if (found) {
+        *reaped = slot;
+    }
+    return found;
+}
+
 #endif

@@ -188,7 +188,7 @@ uint64_t records_read_totals(const struct format_header *record, struct watch_sa
         } else if (ledger->kind == FORMAT_KIND_HEAP || ledger->kind == FORMAT_KIND_MAPPING) {
             sample->heap_bytes += on_host ? live : 0;
         }
-        if (on_host && (ledger->kind == FORMAT_KIND_ARRAY || ledger->kind == FORMAT_KIND_HEAP)) {
+        if (parts_is_reused(ledger->device, ledger->kind)) {
             freed += bytes_over(bytes_max(ledger->peak[0].bytes, ledger->peak[1].bytes), live);
         }
     }

@@ -38,7 +38,8 @@ bool retire_is_trivial(const struct format_header *record)
 
 static uint64_t peak_of(const struct watched *process)
 {
-    return parts_resident(&PUBLISHED(process->entry, peak)->resident);
+    return bytes_max_known(parts_resident(&PUBLISHED(process->entry, peak)->resident),
+                           process->entry->ending.peak_resident_bytes);
 }
 
 static enum interest interest_of(const struct watched *process)

@@ -122,6 +122,18 @@ void sample_publish(struct watched *process)
     }
 }
 
+void sample_note_failure(const struct supervisor *supervisor, struct watched *process)
+{
+    uint64_t failure = records_mark_event(process->record, FORMAT_MARK_FAILURE);
+    if (failure != process->failure_event && process->sample.monotonic_ns) {
+        PUBLISH(process->entry, before_failure, process->sample);
+        struct watch_limit limit = *PUBLISHED(supervisor->header, limit);
+        limit.remaining_bytes = bytes_min(limit.remaining_bytes, supervisor->point.remaining_bytes);
+        process->entry->before_failure_limit = limit;
+    }
+    process->failure_event = failure;
+}
+
 static void advance(struct supervisor *supervisor, struct watched *process,
                     struct watch_sample *next)
 {
@@ -145,12 +157,7 @@ static void advance(struct supervisor *supervisor, struct watched *process,
     /* What a forked child starts with has nothing to do with its own buffers. */
     struct watch_sample start = {.resident.anonymous_bytes = share->repeated_anonymous_bytes};
     parts_advance(previous->monotonic_ns ? previous : &start, next);
-
-    uint64_t failure = records_mark_event(process->record, FORMAT_MARK_FAILURE);
-    if (failure != process->failure_event && previous->monotonic_ns) {
-        PUBLISH(process->entry, before_failure, *previous);
-    }
-    process->failure_event = failure;
+    sample_note_failure(supervisor, process);
 }
 
 void sample_process(struct supervisor *supervisor, struct watched *process)

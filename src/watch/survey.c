@@ -76,7 +76,9 @@ static void survey_process(struct supervisor *supervisor, struct watched *proces
     if (!pagemap_open(&pagemap, process->entry->pid)) {
         return;
     }
-    struct watch_files files = {.monotonic_ns = supervisor->now_ns};
+    struct watch_files files = {.monotonic_ns = supervisor->now_ns,
+                                .backed_bytes =
+                                    sample.resident.file_bytes + sample.resident.shared_bytes};
     survey_buffers(supervisor, process, &pagemap, &sample);
     survey_mappings(supervisor, process, &pagemap, &sample, &files);
     pagemap_close(&pagemap);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "record/record.h"
+#include "watch/launch.h"
 #include "watch/survey.h"
 
 enum {
@@ -137,8 +138,10 @@ void survey_mappings(struct supervisor *supervisor, struct watched *process,
     uint64_t measured = 0;
     uint64_t own = 0;
     unsigned allowance = MAX_MEASURED_MAPPINGS;
+    bool is_hooked = process->record;
     char *line = NULL;
     for (size_t size = 0; allowance && getline(&line, &size, maps) > 0;) {
+        is_hooked = is_hooked || strstr(line, LAUNCH_LIBRARY_NAME);
         struct mapping mapping = parse(line);
         uint64_t bytes = mapping.end - mapping.start;
         if (!mapping.path || mapping.permissions[0] != 'r') {
@@ -163,6 +166,10 @@ void survey_mappings(struct supervisor *supervisor, struct watched *process,
     }
     free(line);
     fclose(maps);
+    /* A smaller process may still be in the loader. */
+    if (!is_hooked && allowance && !pagemap->failed && anonymous > 4 * MIB) {
+        process->entry->flags |= WATCH_PROCESS_UNHOOKED;
+    }
 
     uint64_t rest =
         bytes_over(sample->resident.file_bytes + sample->resident.shared_bytes, measured);

@@ -57,11 +57,6 @@ static void add(void *first, void *second, format_u32 *turn, uint32_t capacity, 
     append(copies[*turn & 1], point, merge);
 }
 
-static uint64_t most_known(uint64_t first, uint64_t second)
-{
-    return bytes_max(first + 1, second + 1) - 1;
-}
-
 static void merge_points(void *into, const void *from)
 {
     struct watch_point *kept = into;
@@ -69,7 +64,7 @@ static void merge_points(void *into, const void *from)
     struct watch_point merged = later->resident_bytes >= kept->resident_bytes ? *later : *kept;
     merged.device_array_bytes = bytes_max(kept->device_array_bytes, later->device_array_bytes);
     merged.remaining_bytes = bytes_min(kept->remaining_bytes, later->remaining_bytes);
-    merged.gpu_bytes = most_known(kept->gpu_bytes, later->gpu_bytes);
+    merged.gpu_bytes = bytes_max_known(kept->gpu_bytes, later->gpu_bytes);
     *kept = merged;
 }
 

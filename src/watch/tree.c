@@ -63,10 +63,6 @@ struct watched *tree_add(struct supervisor *supervisor, uint32_t pid, uint32_t p
         free(process);
         return NULL;
     }
-    struct watched *parent = tree_find(tree, parent_pid);
-    if (parent) {
-        parent->entry->flags |= WATCH_PROCESS_PARENT;
-    }
     /* Open files stay with their process, so one check here rules out a reused pid for good. */
     process->statm = watch_open_process_file(pid, "statm");
     process->status = watch_open_process_file(pid, "status");
