@@ -108,6 +108,9 @@ static char *find_obstacle(const struct analysis *analysis)
             return must_format("%s %s", run->files[at]->path, run->files[at]->record.error);
         }
     }
+    if (!has_record && run->watch && run->watch->error[0]) {
+        return must_format("%s/" WATCH_FILE_NAME " %s", run->path, run->watch->error);
+    }
     if (!analysis->title && !run->unrecorded_count) {
         return must_format("there are no records in %s", run->path);
     }
@@ -126,6 +129,7 @@ struct analysis *analysis_of(struct reader_run *run, const struct analysis_optio
     analysis->start_wall_ns = analysis->start_monotonic_ns = FORMAT_UNKNOWN;
     analysis->end = (struct analysis_end){ANALYSIS_VANISHED, 0, -1, FORMAT_UNKNOWN};
     processes_add_recorded(analysis);
+    job_add_processes(analysis);
     /* From here on, groups point into `processes`, which must not move. */
     for (size_t at = 0; at < analysis->process_count; at++) {
         analysis->processes[at].at = ANALYSIS_AT_END;
@@ -135,6 +139,7 @@ struct analysis *analysis_of(struct reader_run *run, const struct analysis_optio
     }
     groups_finish(analysis);
     note_gaps(analysis);
+    job_finish(analysis);
     *error = find_obstacle(analysis);
     if (*error) {
         analysis_free(analysis);
@@ -154,6 +159,7 @@ struct analysis *analysis_open(const char *name, const struct analysis_options *
 
 void analysis_free(struct analysis *analysis)
 {
+    job_free(analysis);
     for (size_t at = 0; at < analysis->process_count; at++) {
         process_free(&analysis->processes[at]);
     }

@@ -7,6 +7,7 @@
 #ifndef MEMTALLY_ANALYSIS_H
 #define MEMTALLY_ANALYSIS_H
 
+#include "analysis/job.h"
 #include "reader/run.h"
 
 enum analysis_moment {
@@ -90,6 +91,10 @@ struct analysis_process {
     struct analysis_device *devices;
     size_t device_count;
     struct analysis_failure failure;
+    /* NULL for a process that the supervisor did not see. */
+    const struct reader_watched *watched;
+    struct job_host host;
+    struct job_verdict verdict;
     /* Open spans, models and events, or NULL; see analysis/models.h. */
     struct observer_snapshot *observed;
     /* Its further records, kept in WebAssembly. Their devices are among those above. */
@@ -125,10 +130,11 @@ struct analysis {
     uint64_t start_wall_ns;
     uint64_t start_monotonic_ns;
     struct analysis_end end;
+    struct job job;
     /* One sentence for each thing that is missing. With none, the report is complete. */
     char **gaps;
     size_t gap_count;
-    /* In the order in which they started. */
+    /* In the order in which they started; those with no record come last. */
     struct analysis_process *processes;
     size_t process_count;
     /* Largest first. Native code is named in the first `shown_count` alone. */

@@ -4,6 +4,7 @@
 #include "cli/cli.h"
 #include "render/json.h"
 #include "render/text.h"
+#include "runs/runs.h"
 
 enum { JSON_TOP = 100 };
 
@@ -48,6 +49,9 @@ static int report(int count, char **arguments)
         return cli_fail_with(error);
     }
     (as_json ? render_json : render_text)(stdout, analysis);
+    if (analysis->end.how != ANALYSIS_RUNNING && runs_is_name(analysis->run->id)) {
+        runs_mark(analysis->run->path, RUNS_REPORTED);
+    }
     analysis_free(analysis);
     return CLI_OK;
 }
@@ -57,7 +61,7 @@ bool cli_print_closing(const char *run_path, bool quiet)
     char *error;
     struct analysis_options options = {.headers_only = true};
     struct analysis *analysis = analysis_open(run_path, &options, &error);
-    bool is_full = analysis && analysis_ended_badly(&analysis->end);
+    bool is_full = analysis && job_needs_attention(analysis);
     if (is_full) {
         analysis_free(analysis);
         options = (struct analysis_options){.top = RENDER_TEXT_TOP, .fold_indices = true};

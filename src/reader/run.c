@@ -63,6 +63,7 @@ struct reader_run *reader_run_open(const char *path, char **error)
         add_file(run, absolute);
         return run;
     }
+    run->watch = reader_watch_open(absolute);
     for (const struct dirent *entry; (entry = readdir(folder));) {
         add_entry(run, entry->d_name);
     }
@@ -79,6 +80,7 @@ void reader_run_close(struct reader_run *run)
         reader_file_close(run->files[at]);
         free(run->files[at]);
     }
+    reader_watch_free(run->watch);
     free(run->files);
     free(run->unrecorded);
     free(run->path);

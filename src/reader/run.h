@@ -3,6 +3,7 @@
 #define MEMTALLY_READER_RUN_H
 
 #include "reader/reader.h"
+#include "reader/watch.h"
 
 struct reader_run {
     char *path; /* absolute: a run's folder, or a single record */
@@ -13,6 +14,8 @@ struct reader_run {
     /* Why some processes could not create a record, as errno values. */
     int *unrecorded;
     size_t unrecorded_count;
+    /* NULL if nobody supervised the run. */
+    struct reader_watch *watch;
 };
 
 /* Where these fail, they return NULL and set `*error` to a sentence, which the caller frees. */

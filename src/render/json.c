@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "reader/memory.h"
+#include "render/job.h"
 #include "render/layout.h"
 #include "render/models.h"
 
@@ -132,12 +133,13 @@ static json_t *process_json(const struct analysis_process *process)
     set_figure(object, "pid", process->pid);
     set_figure(object, "parent_pid", process->parent_pid);
     set_text(object, "title", process->title);
-    add_end(object, &process->end);
+    render_json_verdict(add_end(object, &process->end), &process->verdict);
     set_text(object, "at", analysis_moment_name(process->at));
     json_t *devices = add_object(object, "devices");
     for (size_t at = 0; at < process->device_count; at++) {
         add_device(devices, &process->devices[at]);
     }
+    render_json_host(object, process);
     json_object_set_new(object, "failure", failure_json(&process->failure));
     add_models(object, process);
     return object;
@@ -175,9 +177,7 @@ json_t *render_json_summary(const struct analysis *analysis)
     json_t *report = must(json_object());
     set_figure(report, "schema", SCHEMA);
     add_run(report, analysis);
-    json_t *end = add_end(report, &analysis->end);
-    set_text(end, "oom", "unknown");
-    add_array(end, "evidence");
+    render_json_verdict(add_end(report, &analysis->end), &analysis->job.verdict);
     json_object_set_new(report, "complete", json_boolean(!analysis->gap_count));
     json_t *gaps = add_array(report, "gaps");
     for (size_t at = 0; at < analysis->gap_count; at++) {
@@ -188,6 +188,7 @@ json_t *render_json_summary(const struct analysis *analysis)
     for (size_t at = 0; at < analysis->process_count; at++) {
         json_array_append_new(processes, process_json(&analysis->processes[at]));
     }
+    render_json_job(report, analysis);
     set_figure(report, "groups_omitted", analysis->group_count - analysis->shown_count);
     return report;
 }

@@ -6,6 +6,7 @@
 
 #include "analysis/phrases.h"
 #include "reader/memory.h"
+#include "render/job.h"
 #include "render/models.h"
 #include "text/text.h"
 
@@ -185,9 +186,11 @@ void render_text(FILE *out, const struct analysis *analysis)
             shown++;
         }
     }
+    render_text_verdict(&layout, analysis);
     write_gaps(&layout, analysis);
     write_devices(&layout, analysis);
     render_text_groups(&layout, analysis);
+    render_text_job(&layout, analysis);
     render_text_models(&layout, analysis);
 }
 
@@ -215,6 +218,9 @@ void render_text_brief(FILE *out, const struct analysis *analysis)
     if (device) {
         layout_paragraph(&layout, LAYOUT_PLAIN, "memtally: ", "%s Arrays peaked at %s on %s.",
                          sentence, text_size(device->peak_array_bytes, peak), device->name);
+    } else if (analysis->job.peak_resident_bytes != FORMAT_UNKNOWN) {
+        layout_paragraph(&layout, LAYOUT_PLAIN, "memtally: ", "%s Resident memory peaked at %s.",
+                         sentence, text_size(analysis->job.peak_resident_bytes, peak));
     } else {
         layout_paragraph(&layout, LAYOUT_PLAIN, "memtally: ", "%s", sentence);
     }
