@@ -6,6 +6,11 @@ file(GLOB library_sources CONFIGURE_DEPENDS
      src/api/*.c src/observer/*.c src/os/${platform}/*.c src/process/*.c src/record/*.c
      src/runs/*.c src/text/*.c)
 
+# The static library must add under 100 KB to a program, so only the quick paths favour speed.
+set(cold_sources ${library_sources})
+list(FILTER cold_sources EXCLUDE REGEX "/src/(record/[^/]*|api/(track|totals|largest)|observer/spans)\\.c$")
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
+
 # For the program and the tests, which use its internals too.
 add_library(memtally_core OBJECT ${library_sources})
 target_compile_options(memtally_core PRIVATE -ffunction-sections -fdata-sections)
