@@ -66,6 +66,8 @@ static bool read_ledger(struct reader_record *record, const struct format_ledger
         .allocations = totals.allocations,
         .peak_event = peak.event,
         .peak_bytes = peak.bytes,
+        .exit_bytes = stored->exit_bytes,
+        .exit_count = stored->exit_count,
         .largest_bytes = stored->largest_bytes,
         .failures = stored->failures,
         .pool = stored->pool,

@@ -24,6 +24,8 @@ struct reader_ledger {
     uint64_t allocations;
     uint64_t peak_event;
     uint64_t peak_bytes;
+    uint64_t exit_bytes;
+    uint64_t exit_count;
     uint64_t largest_bytes;
     uint64_t failures;
     struct format_pool pool;

@@ -171,7 +171,10 @@ struct format_ledger {
     uint32_t kind;
     uint32_t reserved_word;
     char device[FORMAT_DEVICE_BYTES];
-    uint64_t reserved[8];
+    /* The totals at FORMAT_MARK_EXIT, which the slots cannot give if the record has spilled. */
+    uint64_t exit_bytes;
+    uint64_t exit_count;
+    uint64_t reserved[6];
 };
 
 /* Moments at which every ledger can be listed. */

@@ -34,6 +34,10 @@ void record_mark_failure(struct record *record, const struct record_buffer *requ
 void record_mark_exit(struct record *record)
 {
     if (!record->marks[FORMAT_MARK_EXIT].event) {
+        for (unsigned at = 0; at < record->ledger_count; at++) {
+            record->header->ledgers[at].exit_bytes = record->ledgers[at].live_bytes;
+            record->header->ledgers[at].exit_count = record->ledgers[at].live_count;
+        }
         mark_now(record, FORMAT_MARK_EXIT, NULL);
     }
 }
