@@ -8,6 +8,7 @@
     X(python_runtime)                                                                              \
     X(allocator_runtime)                                                                           \
     X(torch_runtime)                                                                               \
+    X(torch_parameter_runtime)                                                                     \
     X(torch_compile_runtime)                                                                       \
     X(onnxruntime_runtime)                                                                         \
     X(webgpu_runtime)                                                                              \

@@ -1,6 +1,8 @@
 /* Puts the hooks in place as PyTorch's libraries load, and says so when one does not fit. */
 #include <stdio.h>
 
+#include "capture/torch/operators.h"
+#include "capture/torch/roles.h"
 #include "capture/torch/torch.h"
 
 uint8_t torch_cpu_ledger;
@@ -8,8 +10,8 @@ uint8_t torch_cpu_ledger;
 static const struct torch_hooks *const groups[] = {
     &torch_allocator_hooks, &torch_failure_hooks,
 #if defined(__x86_64__)
-    &torch_creation_hooks,  &torch_loading_hooks, &torch_view_hooks,
-    &torch_borrowing_hooks, &torch_mapping_hooks,
+    &torch_creation_hooks,  &torch_loading_hooks, &torch_view_hooks,   &torch_borrowing_hooks,
+    &torch_mapping_hooks,   &torch_role_hooks,    &torch_saving_hooks, &torch_function_saving_hooks,
 #endif
 };
 
@@ -67,6 +69,9 @@ static void patch(const struct object *object)
     uint64_t patched = object_patch(object, hooks, firsts[CAPTURE_COUNT(groups)]);
     for (size_t at = 0; at < CAPTURE_COUNT(groups); at++) {
         called[at] |= patched >> firsts[at] & ((UINT64_C(1) << (firsts[at + 1] - firsts[at])) - 1);
+    }
+    if (object_is(object, "libtorch_python.so") && !torch_watch_operators(object)) {
+        torch_note_gap("operators are missing");
     }
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "capture/torch/roles.h"
 #include "capture/torch/spans.h"
 #include "capture/torch/torch.h"
 
@@ -160,6 +161,7 @@ static void name_children(struct module *parent, bool renames, unsigned depth)
 {
     parent->last_walk = walks;
     python_object *fields = python.PyObject_GenericGetDict(parent->object, NULL);
+    torch_name_parameters(fields, parent->is_root ? "" : parent->name);
     python_object *children = fields ? python.PyDict_GetItemString(fields, "_modules") : NULL;
     python.Py_IncRef(children);
     python_object *key;

@@ -1,5 +1,6 @@
 /* Storage that PyTorch allocates, and the calls that say what it is for: the hot path. */
 #include "capture/site.h"
+#include "capture/torch/operators.h"
 #include "capture/torch/torch.h"
 
 enum { TYPE_SEED = 0x7479, MAX_EXPECTED_RANK = 6 };
@@ -71,6 +72,7 @@ void torch_track(struct record_buffer *buffer)
 {
     struct record *record = site_lock_for_array(buffer);
     if (record) {
+        buffer->operation = torch_operator(record);
         buffer->shape = record_recall(record, record_hash(pending.key, buffer->bytes));
         buffer->writer_state = buffer->shape ? TORCH_DESCRIBED : TORCH_UNDESCRIBED;
         struct format_slot *slot = record_track(record, buffer);
