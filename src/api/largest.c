@@ -9,6 +9,9 @@
 
 /* A min-heap of the largest slots seen so far. */
 struct ranking {
+    const struct record *record;
+    const struct list_query *query;
+    struct memtally_list *list;
     bool selected[FORMAT_MAX_LEDGERS];
     const struct format_slot **slots;
     size_t count;
@@ -35,10 +38,26 @@ static void replace_lowest(struct ranking *ranking, const struct format_slot *sl
     ranking->slots[at] = slot;
 }
 
+static bool is_wanted(const struct ranking *ranking, const struct format_slot *slot)
+{
+    return ranking->query->in_window
+               ? record_window_holds(ranking->record, slot, ranking->query->at_peak)
+               : ranking->selected[slot->ledger];
+}
+
+static void add_to_total(struct format_slot *slot, void *context)
+{
+    struct ranking *ranking = context;
+    if (is_wanted(ranking, slot)) {
+        ranking->list->total_bytes += slot->bytes;
+        ranking->list->total_count++;
+    }
+}
+
 static void consider(struct format_slot *slot, void *context)
 {
     struct ranking *ranking = context;
-    if (!ranking->selected[slot->ledger]) {
+    if (!is_wanted(ranking, slot)) {
         return;
     }
     if (ranking->count < ranking->capacity) {
@@ -132,14 +151,18 @@ static struct memtally_array copy_array(const struct record *record, const struc
 }
 
 /* Lays the list out in the arena, whose `used` then says how much room that takes. */
-static void build_list(const struct record *record, const char *device, size_t count,
+static void build_list(const struct record *record, const struct list_query *query,
                        struct arena *arena)
 {
-    struct ranking ranking = {0};
     struct memtally_list *list = (struct memtally_list *)arena->memory;
+    struct ranking ranking = {record, query, list};
+    size_t count = query->count;
     *list = (struct memtally_list){0};
-    for (unsigned ledger = 0; ledger < record->ledger_count; ledger++) {
-        if ((ranking.selected[ledger] = api_selects(record, ledger, device))) {
+    if (query->in_window) {
+        record_each_slot(record, query->at_peak, add_to_total, &ranking);
+    }
+    for (unsigned ledger = 0; !query->in_window && ledger < record->ledger_count; ledger++) {
+        if ((ranking.selected[ledger] = api_selects(record, ledger, query->device))) {
             list->total_bytes += record->ledgers[ledger].live_bytes;
             list->total_count += record->ledgers[ledger].live_count;
         }
@@ -150,39 +173,36 @@ static void build_list(const struct record *record, const char *device, size_t c
         return;
     }
     ranking.slots = (const struct format_slot **)(list->arrays + list->count);
-    record_each_slot(record, false, consider, &ranking);
+    record_each_slot(record, query->at_peak, consider, &ranking);
     sort_largest_first(&ranking);
     for (size_t at = 0; at < list->count; at++) {
         list->arrays[at] = copy_array(record, ranking.slots[at], arena);
     }
 }
 
-static int try_to_list(const char *device, size_t count, struct arena *arena)
+static int try_to_list(const struct list_query *query, struct arena *arena)
 {
     struct record *record = process_lock();
     if (!record) {
         return MEMTALLY_ERROR_NOT_STARTED;
     }
-    bool known = api_knows_device(record, device);
+    bool known = api_knows_device(record, query->device);
     if (known) {
-        build_list(record, device, count, arena);
+        build_list(record, query, arena);
     }
     process_unlock(record);
     return known ? MEMTALLY_OK : MEMTALLY_ERROR_NO_DEVICE;
 }
 
-int memtally_largest(const char *device, size_t count, memtally_list **list)
+int list_largest(const struct list_query *query, memtally_list **list)
 {
-    if (!list) {
-        return MEMTALLY_ERROR_ARGUMENT;
-    }
     *list = NULL;
     int saved_errno = errno;
     int error = MEMTALLY_OK;
     /* malloc may be hooked and so cannot run under the lock: guess a size, and try again. */
     for (size_t size = 16384; !error && !*list;) {
         struct arena arena = {.memory = malloc(size), .size = size};
-        error = arena.memory ? try_to_list(device, count, &arena) : MEMTALLY_ERROR_NO_MEMORY;
+        error = arena.memory ? try_to_list(query, &arena) : MEMTALLY_ERROR_NO_MEMORY;
         if (!error && arena.used <= size) {
             *list = (memtally_list *)arena.memory;
         } else {
@@ -192,6 +212,12 @@ int memtally_largest(const char *device, size_t count, memtally_list **list)
     }
     errno = saved_errno;
     return error;
+}
+
+int memtally_largest(const char *device, size_t count, memtally_list **list)
+{
+    struct list_query query = {.device = device, .count = count};
+    return list ? list_largest(&query, list) : MEMTALLY_ERROR_ARGUMENT;
 }
 
 const struct memtally_array *memtally_list_get(const memtally_list *list, size_t index)

@@ -145,8 +145,13 @@ RECORD_RARE static void commit_new_high(struct record *record, const struct form
     }
     commit(record, event);
 
-    if (slot->bytes > ledger->largest_bytes) {
-        stored->largest_bytes = ledger->largest_bytes = slot->bytes;
+    if (slot->bytes > stored->largest_bytes) {
+        stored->largest_bytes = slot->bytes;
+    }
+    if (record->window.open) {
+        window_note_growth(record);
+    } else {
+        ledger->largest_bytes = stored->largest_bytes;
     }
     if (is_ledger_peak) {
         keeper_move(record, &ledger->peak, event);

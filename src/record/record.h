@@ -42,6 +42,14 @@ struct record_sum {
     uint64_t high_water;
 };
 
+/* A stretch of time with a peak of its own, over all arrays. The file knows nothing of it. */
+struct record_window {
+    bool open;
+    uint64_t start_event;
+    uint64_t start_bytes;
+    struct record_keeper peak;
+};
+
 enum record_sum_kind {
     RECORD_SUM_ARRAYS = FORMAT_MARK_ARRAY_PEAK,
     RECORD_SUM_BLOCKS = FORMAT_MARK_BLOCK_PEAK,
@@ -52,6 +60,7 @@ struct record_ledger {
     uint64_t live_bytes;
     uint64_t live_count;
     uint64_t allocations;
+    /* A larger buffer takes the slow path. It is 0 while a window is open. */
     uint64_t largest_bytes;
     /* The copy that was written last, and the sum of kind `sum`. */
     struct format_totals *totals;
@@ -124,6 +133,7 @@ struct record {
     unsigned segment_count;
     struct record_segment segments[RECORD_MAX_SEGMENTS];
     struct os_file file;
+    struct record_window window;
 };
 
 /* ---- storage.c ---- */
@@ -196,6 +206,14 @@ static inline void record_publish(format_ref *field, format_ref ref)
 void record_mark_failure(struct record *record, const struct record_buffer *request);
 /* Only the first call counts. */
 void record_mark_exit(struct record *record);
+
+/* ---- window.c ---- */
+
+/* Replaces any window that is open. */
+void record_open_window(struct record *record);
+void record_close_window(struct record *record);
+/* Whether a slot began in the window, and is alive now or else was at the window's peak. */
+bool record_window_holds(const struct record *record, const struct format_slot *slot, bool at_peak);
 
 /* ---- slots.c ---- */
 

@@ -26,6 +26,9 @@ static struct record_keeper *keeper_of(struct record *record, const struct forma
             return &record->marks[mark];
         }
     }
+    if (sees(&record->window.peak, slot)) {
+        return &record->window.peak;
+    }
     struct record_keeper *peak = &record->ledgers[slot->ledger].peak;
     return sees(peak, slot) ? peak : NULL;
 }
@@ -82,5 +85,8 @@ void record_each_slot(const struct record *record, bool with_kept,
     }
     for (unsigned ledger = 0; with_kept && ledger < record->ledger_count; ledger++) {
         each_kept(&record->ledgers[ledger].peak, visit, context);
+    }
+    if (with_kept) {
+        each_kept(&record->window.peak, visit, context);
     }
 }
