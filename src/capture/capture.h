@@ -7,6 +7,8 @@
 
 #define CAPTURE_EXPORT __attribute__((visibility("default")))
 #define CAPTURE_COUNT(array) (sizeof(array) / sizeof *(array))
+/* Turns a pointer into a row's key that lies in no block, for data whose address is not known. */
+#define CAPTURE_NO_ADDRESS (UINT64_C(1) << 63)
 
 /* The part of a model that a thread is running; all zeros outside any. */
 struct capture_scope {

@@ -112,7 +112,7 @@ enum format_slot_flag {
     FORMAT_SLOT_BORROWED_SITE = 4,
 };
 
-/* One buffer, in one cache line. Fields after `bytes` may change, each by one aligned store. */
+/* One buffer, in one cache line. `address` and what follows `bytes` may change, one store each. */
 struct format_slot {
     format_u64 born;
     format_u64 died;

@@ -240,6 +240,14 @@ RECORD_RARE struct format_slot *record_replace(struct record *record, struct for
     return slot;
 }
 
+void record_move(struct record *record, struct format_slot *slot, uint64_t address)
+{
+    record_untrack(record, slot->ledger, address);
+    unlink_slot(record, slot->ledger, slot->address);
+    __atomic_store_n(&slot->address, address, __ATOMIC_RELAXED);
+    link_slot(record, index_bucket(&record->index, slot->ledger, address), slot);
+}
+
 struct record_buffer record_buffer_of(const struct format_slot *slot)
 {
     return (struct record_buffer){

@@ -186,6 +186,8 @@ const struct format_slot *record_untrack(struct record *record, unsigned ledger,
 /* Ends `old` and starts `buffer`, in the same ledger, as one event. */
 struct format_slot *record_replace(struct record *record, struct format_slot *old,
                                    const struct record_buffer *buffer);
+/* Gives a live slot another address with no event, so that marks keep seeing the same slot. */
+void record_move(struct record *record, struct format_slot *slot, uint64_t address);
 struct format_slot *record_find(const struct record *record, unsigned ledger, uint64_t address);
 /* A live slot's fields, to change and pass to record_replace. */
 struct record_buffer record_buffer_of(const struct format_slot *slot);

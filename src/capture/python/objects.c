@@ -10,6 +10,16 @@ python_object *python_module(const char *name)
     return python.PyDict_GetItemString(python.PyImport_GetModuleDict(), name);
 }
 
+python_object *python_global(const char *module, const char *name)
+{
+    python_object *found = python_module(module);
+    python_object *variables = found ? python.PyObject_GenericGetDict(found, NULL) : NULL;
+    python_object *value = variables ? python.PyDict_GetItemString(variables, name) : NULL;
+    python.Py_DecRef(variables);
+    python.PyErr_Clear();
+    return value;
+}
+
 python_object *python_attribute(python_object *object, const char *path)
 {
     python.Py_IncRef(object);

@@ -87,6 +87,8 @@ extern struct python_api {
 void python_attach(bool late);
 /* An entry of sys.modules, borrowed, or NULL. It imports nothing. */
 python_object *python_module(const char *name);
+/* A module's own variable, borrowed, or NULL. It runs no code, so it is safe in mid-import. */
+python_object *python_global(const char *module, const char *name);
 /* Follows a path such as "Module.forward". Returns a new reference, or NULL with no error set. */
 python_object *python_attribute(python_object *object, const char *path);
 /*
