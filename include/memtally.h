@@ -206,6 +206,27 @@ const char *memtally_list_text(memtally_list *list);
 void memtally_list_free(memtally_list *list);
 
 /*
+ * A window measures one stretch of a program, such as a test, and unlike a span can list what it
+ * made. It covers the arrays on every device, "host" too. A process has one at a time, so this
+ * replaces any that is open. Tracking is slower meanwhile.
+ */
+int memtally_window_begin(void);
+
+struct memtally_window {
+    size_t struct_size;
+    /* The most that array bytes rose above the start. */
+    int64_t peak_bytes;
+    /* In arrays that were made in the window and are still alive. */
+    int64_t left_bytes;
+    /* The largest arrays made in the window that were alive then. Free both lists when done. */
+    memtally_list *at_peak;
+    memtally_list *left;
+};
+
+/* Ends the window, and lists `count` arrays at most. With none open: MEMTALLY_ERROR_NO_SPAN. */
+int memtally_window_end(size_t count, struct memtally_window *window);
+
+/*
  * Copies the sentence at `index` that says what is not being counted, as snprintf would. Returns
  * its length, which is 0 past the last one. With none, the figures are complete.
  */

@@ -24,6 +24,7 @@ from memtally._memtally import (
     span,
     start,
 )
+from memtally._report import Report, report
 
 __all__ = [
     "Array",
@@ -31,6 +32,7 @@ __all__ = [
     "Limit",
     "Model",
     "NotStartedError",
+    "Report",
     "Span",
     "__version__",
     "configure",
@@ -44,6 +46,7 @@ __all__ = [
     "previous_run",
     "print_largest_arrays",
     "remaining_memory",
+    "report",
     "run_path",
     "set_observer",
     "span",

@@ -25,6 +25,7 @@ int add_limits(PyObject *module);
 int add_spans(PyObject *module);
 int add_events(PyObject *module);
 int add_callbacks(PyObject *module);
+int add_window(PyObject *module);
 
 PyObject *event_as_dict(const struct memtally_event *event);
 

@@ -40,7 +40,7 @@ PyMODINIT_FUNC PyInit__memtally(void)
     if (module &&
         (PyModule_AddStringConstant(module, "__version__", MEMTALLY_VERSION) ||
          add_errors(module) || add_totals(module) || add_arrays(module) || add_limits(module) ||
-         add_spans(module) || add_events(module) || add_callbacks(module))) {
+         add_spans(module) || add_events(module) || add_callbacks(module) || add_window(module))) {
         Py_CLEAR(module);
     }
     return module;
