@@ -20,7 +20,7 @@ env: packages
 test: test-unit test-programs
 
 test-unit: build
-	ctest --test-dir build --output-on-failure
+	ctest --test-dir build --output-on-failure --timeout 300 -j2
 
 test-programs: build env
 	$(PYTHON) -m pytest

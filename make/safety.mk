@@ -5,4 +5,4 @@ test: test-sanitizers
 
 test-sanitizers: packages
 	scripts/test-sanitized address,undefined
-	scripts/test-sanitized thread 'api|thread|observer'
+	scripts/test-sanitized thread 'api|thread|spans'
