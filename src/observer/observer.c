@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "api/api.h"
+#include "observer/join.h"
 #include "os/machine.h"
 
 _Static_assert(sizeof(struct observer_section) + sizeof(struct observer) <= OBSERVER_SECTION_BYTES,
@@ -74,7 +75,7 @@ static void set_up(struct record *record, struct observer_section *section,
     record->observer = observer;
 }
 
-struct observer *observer_open(struct record *record)
+static bool add_observer(struct record *record)
 {
     int saved_errno = errno;
     struct observer_settings *settings = find_settings(record);
@@ -83,11 +84,26 @@ struct observer *observer_open(struct record *record)
                  : NULL;
     if (section) {
         set_up(record, section, settings);
-    } else {
-        process_unlock(record);
     }
     errno = saved_errno;
-    return section ? record->observer : NULL;
+    return section;
+}
+
+struct observer *observer_open(struct record *record)
+{
+    if (!add_observer(record)) {
+        process_unlock(record);
+        return NULL;
+    }
+    return record->observer;
+}
+
+void observer_join_record(struct record *record)
+{
+    const struct observer_settings *settings = *process_observer();
+    if ((settings && (*settings->release || *settings->tags)) || settings_are_in_environment()) {
+        add_observer(record);
+    }
 }
 
 struct memtally_event observer_new_event(const struct observer *observer)

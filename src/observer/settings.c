@@ -172,6 +172,15 @@ bool settings_set(struct observer_settings *settings, const char *name, const ch
     return set(settings, name, 0, strlen(name), value, problem);
 }
 
+bool settings_are_in_environment(void)
+{
+    char **entry = os_environment();
+    while (entry && *entry && strncmp(*entry, PREFIX, strlen(PREFIX)) != 0) {
+        entry++;
+    }
+    return entry && *entry;
+}
+
 void settings_load(struct observer_settings *settings,
                    void (*complain)(const char *sentence, void *context), void *context)
 {

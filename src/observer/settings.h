@@ -22,6 +22,8 @@ struct observer_settings {
     char problem[FORMAT_GAP_BYTES];
 };
 
+bool settings_are_in_environment(void);
+
 /* Sets the defaults, then reads the environment, and passes on each sentence of complaint. */
 void settings_load(struct observer_settings *settings,
                    void (*complain)(const char *sentence, void *context), void *context);

@@ -18,7 +18,7 @@
 
 static struct {
     int64_t remaining_bytes;
-    int readings;
+    atomic_int readings;
 } machine;
 
 static inline int64_t read_machine(void *context)
