@@ -1,4 +1,5 @@
 # Each target installs what it needs first. More targets are in make/*.mk.
+SHELL := bash
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/memtally-dev
 ENV := $(CACHE)/envs/main
 PYTHON := $(ENV)/bin/python
