@@ -186,7 +186,7 @@ def test_source_lines_are_quoted(box, ending):
     lines = ["\ufefffirst = 1", "if first:", "\tthird = 'é'"]
     (box.folder / "model.py").write_bytes(ending.join(lines).encode())
     record(box, 'track(1, 2, stack=[("model.py", 1)]); track(2, 1, stack=[("model.py", 3)])')
-    assert text_report(box).endswith("model.py:1  first = 1\nmodel.py:3  third = 'é'\n")
+    assert "\nmodel.py:1  first = 1\nmodel.py:3  third = 'é'\n" in text_report(box)
 
 
 def test_source_that_has_changed_or_gone_is_said_to_have(box):

@@ -5,18 +5,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/findings.h"
 #include "analysis/internal.h"
 #include "reader/memory.h"
 #include "text/text.h"
 
 void analysis_add_gap(struct analysis *analysis, const char *format, ...)
 {
-    char *sentence;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&sentence, format, arguments);
+    char *sentence = must_vformat(format, arguments);
     va_end(arguments);
-    must(length < 0 ? NULL : sentence);
     for (size_t at = 0; at < analysis->gap_count; at++) {
         if (strcmp(analysis->gaps[at], sentence) == 0) {
             free(sentence);
@@ -120,6 +119,23 @@ static char *find_obstacle(const struct analysis *analysis)
     return NULL;
 }
 
+/* A healthy run's peak is in the middle of a step, which taken alone would look like growth. */
+static void take_default_findings(struct analysis *analysis)
+{
+    char *error;
+    struct analysis *other =
+        analysis_open(analysis->run->path, &(struct analysis_options){.top = 1}, &error);
+    if (!other) {
+        free(error);
+        return;
+    }
+    analysis->findings = other->findings;
+    analysis->finding_count = other->finding_count;
+    other->findings = NULL;
+    other->finding_count = 0;
+    analysis_free(other);
+}
+
 struct analysis *analysis_of(struct reader_run *run, const struct analysis_options *options,
                              char **error)
 {
@@ -128,6 +144,10 @@ struct analysis *analysis_of(struct reader_run *run, const struct analysis_optio
     analysis->options = *options;
     analysis->start_wall_ns = analysis->start_monotonic_ns = FORMAT_UNKNOWN;
     analysis->end = (struct analysis_end){ANALYSIS_VANISHED, 0, -1, FORMAT_UNKNOWN};
+    bool has_own_findings = options->at != ANALYSIS_AT_PEAK;
+    if (!has_own_findings && !options->headers_only) {
+        take_default_findings(analysis);
+    }
     processes_add_recorded(analysis);
     job_add_processes(analysis);
     /* From here on, groups point into `processes`, which must not move. */
@@ -140,6 +160,9 @@ struct analysis *analysis_of(struct reader_run *run, const struct analysis_optio
     groups_finish(analysis);
     note_gaps(analysis);
     job_finish(analysis);
+    if (has_own_findings && !options->headers_only) {
+        findings_find(analysis);
+    }
     *error = find_obstacle(analysis);
     if (*error) {
         analysis_free(analysis);
@@ -159,6 +182,7 @@ struct analysis *analysis_open(const char *name, const struct analysis_options *
 
 void analysis_free(struct analysis *analysis)
 {
+    findings_free(analysis);
     job_free(analysis);
     for (size_t at = 0; at < analysis->process_count; at++) {
         process_free(&analysis->processes[at]);

@@ -67,6 +67,7 @@ struct analysis_failure {
     const char *device;
     struct analysis_type type;
     struct analysis_place place;
+    struct format_pool pool;
     /* The process ended badly, and did little else after this. */
     bool fatal;
 };
@@ -118,8 +119,37 @@ struct analysis_group {
     const char *module;
     const char *label;
     const char *operation; /* NULL unless the buffers agree */
+    /* Both are 0 for a group that is steady. A growing one's second rate may be unknown. */
+    uint64_t bytes_per_pass;
+    uint64_t bytes_per_second;
     uint32_t first_member; /* an index into the process's list */
     enum format_role role;
+};
+
+enum analysis_cause {
+    ANALYSIS_KEPT_GRAPH,
+    ANALYSIS_KEPT_ARRAYS,
+    ANALYSIS_OUTSIDE_ARRAYS,
+    ANALYSIS_IDLE_POOL,
+    ANALYSIS_FRAGMENTATION,
+    ANALYSIS_REPEATED_COMPILES,
+    ANALYSIS_WORKER_COPIES,
+    ANALYSIS_DOES_NOT_FIT,
+};
+
+/* Something that is wrong with the run. */
+struct analysis_finding {
+    enum analysis_cause cause;
+    uint32_t pid;
+    char *headline;
+    char *evidence;
+    char *fix;
+    char *file;
+    uint32_t line;
+    uint64_t bytes; /* at stake; 0 when that cannot be said */
+    uint64_t bytes_per_pass;
+    uint64_t bytes_per_second;
+    uint64_t seconds_left;
 };
 
 struct analysis {
@@ -141,6 +171,9 @@ struct analysis {
     struct analysis_group *groups;
     size_t group_count;
     size_t shown_count;
+    /* Largest first. A listing of the peak has those of the end. */
+    struct analysis_finding *findings;
+    size_t finding_count;
 };
 
 /* ---- analysis.c ---- */
@@ -168,6 +201,9 @@ uint64_t analysis_duration_ns(const struct analysis *analysis);
 const char *analysis_how_name(enum analysis_how how);
 const char *analysis_moment_name(enum analysis_moment moment);
 const char *analysis_kind_name(enum format_kind kind);
+const char *analysis_cause_name(enum analysis_cause cause);
+/* "growth" for the three causes of that, and otherwise the cause's name. */
+const char *analysis_finding_kind(enum analysis_cause cause);
 /* NULL for an unknown role. */
 const char *analysis_role_name(enum format_role role);
 

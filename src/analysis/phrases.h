@@ -10,5 +10,12 @@ char *phrase_place(const struct analysis_place *place);
 char *phrase_type(const struct analysis_type *type);
 /* "SIGKILL". */
 char *phrase_signal(int number);
+/* Adds to the end of `*text`, which may move. */
+__attribute__((format(printf, 2, 3))) void phrase_append(char **text, const char *format, ...);
+
+enum { PHRASE_DURATION_BYTES = 32 };
+
+/* "40 ms", "2.7 s", "5 min 3 s", "2 h 10 min". Returns `buffer`. */
+const char *phrase_duration(uint64_t nanoseconds, char buffer[PHRASE_DURATION_BYTES]);
 
 #endif

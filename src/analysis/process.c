@@ -125,6 +125,7 @@ static void describe_failure(struct analysis_process *process)
         failure->count += record->ledgers[at].failures;
     }
     failure->bytes = mark->bytes;
+    failure->pool = mark->pool;
     failure->device = record->ledgers[mark->ledger].device;
     if (!process->list.nameless) {
         failure->type = names_type(process, mark->shape);

@@ -26,3 +26,16 @@ const char *analysis_role_name(enum format_role role)
         "buffer", "temporary"};
     return (size_t)role < COUNT_OF(names) ? names[role] : NULL;
 }
+
+const char *analysis_cause_name(enum analysis_cause cause)
+{
+    static const char *const names[] = {"kept_graph",    "kept_arrays",   "outside_arrays",
+                                        "idle_pool",     "fragmentation", "repeated_compiles",
+                                        "worker_copies", "does_not_fit"};
+    return names[cause];
+}
+
+const char *analysis_finding_kind(enum analysis_cause cause)
+{
+    return cause <= ANALYSIS_OUTSIDE_ARRAYS ? "growth" : analysis_cause_name(cause);
+}

@@ -20,10 +20,9 @@ static const struct cli_command *current;
 
 __attribute__((format(printf, 1, 0))) static void complain(const char *format, va_list arguments)
 {
-    char *message;
-    int length = vasprintf(&message, format, arguments);
+    char *message = must_vformat(format, arguments);
     fputs("memtally: ", stderr);
-    text_write_escaped(stderr, must(length < 0 ? NULL : message));
+    text_write_escaped(stderr, message);
     free(message);
 }
 

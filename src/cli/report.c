@@ -62,9 +62,10 @@ bool cli_print_closing(const char *run_path, bool quiet)
     struct analysis_options options = {.headers_only = true};
     struct analysis *analysis = analysis_open(run_path, &options, &error);
     bool is_full = analysis && job_needs_attention(analysis);
-    if (is_full) {
+    if (is_full || (analysis && !quiet)) {
         analysis_free(analysis);
-        options = (struct analysis_options){.top = RENDER_TEXT_TOP, .fold_indices = true};
+        options =
+            (struct analysis_options){.top = is_full ? RENDER_TEXT_TOP : 1, .fold_indices = true};
         analysis = analysis_open(run_path, &options, &error);
     }
     if (!analysis) {

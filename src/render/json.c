@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "reader/memory.h"
+#include "render/findings.h"
 #include "render/job.h"
 #include "render/layout.h"
 #include "render/models.h"
@@ -159,6 +160,10 @@ json_t *render_json_group(const struct analysis_group *group)
     set_text(object, "role", analysis_role_name(group->role));
     set_text(object, "label", group->label);
     set_text(object, "operation", group->operation);
+    json_t *growth = group->bytes_per_pass ? must(json_object()) : json_null();
+    set_figure(growth, "bytes_per_pass", group->bytes_per_pass);
+    set_figure(growth, "bytes_per_second", group->bytes_per_second);
+    json_object_set_new(object, "growth", growth);
     return object;
 }
 
@@ -183,7 +188,7 @@ json_t *render_json_summary(const struct analysis *analysis)
     for (size_t at = 0; at < analysis->gap_count; at++) {
         json_array_append_new(gaps, render_json_text(analysis->gaps[at]));
     }
-    add_array(report, "findings");
+    json_object_set_new(report, "findings", render_json_findings(analysis));
     json_t *processes = add_array(report, "processes");
     for (size_t at = 0; at < analysis->process_count; at++) {
         json_array_append_new(processes, process_json(&analysis->processes[at]));

@@ -1,6 +1,5 @@
 #include "render/layout.h"
 
-#include <inttypes.h>
 #include <locale.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -9,11 +8,12 @@
 #include <unistd.h>
 #include <wchar.h>
 
+#include "analysis/phrases.h"
 #include "reader/memory.h"
 #include "record/format.h"
 #include "text/text.h"
 
-enum { USUAL_WIDTH = 80, LEAST_WIDTH = 40, WIDEST_PARAGRAPH = 100, GUTTER = 2 };
+enum { USUAL_WIDTH = 80, LEAST_WIDTH = 40, WIDEST_PARAGRAPH = 100, GUTTER = 2, NARROWEST_CUT = 8 };
 
 #define ELLIPSIS "..."
 
@@ -45,9 +45,8 @@ char *layout_escape(const char *text)
 __attribute__((format(printf, 1, 0))) static char *format_escaped(const char *format,
                                                                   va_list arguments)
 {
-    char *text;
-    int length = vasprintf(&text, format, arguments);
-    char *escaped = layout_escape(must(length < 0 ? NULL : text));
+    char *text = must_vformat(format, arguments);
+    char *escaped = layout_escape(text);
     free(text);
     return escaped;
 }
@@ -157,11 +156,12 @@ static void fit_widths(const struct layout_table *table, size_t *widths, size_t 
     }
     for (; total > room + GUTTER; total--) {
         size_t *widest = NULL;
-        size_t most = 0;
+        ptrdiff_t most_to_spare = PTRDIFF_MIN;
         for (size_t at = 0; at < table->column_count; at++) {
             size_t least = table->columns[at].least_width;
-            if (least && widths[at] > least + most) {
-                most = widths[at] - least;
+            ptrdiff_t to_spare = (ptrdiff_t)widths[at] - (ptrdiff_t)least;
+            if (least && widths[at] > NARROWEST_CUT && to_spare > most_to_spare) {
+                most_to_spare = to_spare;
                 widest = &widths[at];
             }
         }
@@ -248,19 +248,5 @@ void layout_table(const struct layout *layout, struct layout_table *table)
 
 const char *layout_duration(uint64_t nanoseconds, char buffer[LAYOUT_DURATION_BYTES])
 {
-    uint64_t milliseconds = nanoseconds / 1000000;
-    uint64_t seconds = milliseconds / 1000;
-    if (!seconds) {
-        snprintf(buffer, LAYOUT_DURATION_BYTES, "%" PRIu64 " ms", milliseconds);
-    } else if (seconds < 60) {
-        snprintf(buffer, LAYOUT_DURATION_BYTES, "%" PRIu64 ".%" PRIu64 " s", seconds,
-                 milliseconds / 100 % 10);
-    } else if (seconds < 3600) {
-        snprintf(buffer, LAYOUT_DURATION_BYTES, "%" PRIu64 " min %" PRIu64 " s", seconds / 60,
-                 seconds % 60);
-    } else {
-        snprintf(buffer, LAYOUT_DURATION_BYTES, "%" PRIu64 " h %" PRIu64 " min", seconds / 3600,
-                 seconds / 60 % 60);
-    }
-    return buffer;
+    return phrase_duration(nanoseconds, buffer);
 }

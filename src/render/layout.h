@@ -26,7 +26,7 @@ __attribute__((format(printf, 4, 5))) void layout_paragraph(const struct layout 
 struct layout_column {
     const char *heading; /* with none in any column, there is no row of headings */
     bool align_right;
-    /* If the table is too wide, cells may be cut down to this. 0 means that they never are. */
+    /* In a table that is too wide, cells are cut below this only when all are. 0: never cut. */
     size_t least_width;
     /* Cuts the start of a cell and not its end. */
     bool keep_end;

@@ -6,6 +6,7 @@
 
 #include "analysis/phrases.h"
 #include "reader/memory.h"
+#include "render/findings.h"
 #include "render/job.h"
 #include "render/models.h"
 #include "text/text.h"
@@ -180,6 +181,7 @@ void render_text(FILE *out, const struct analysis *analysis)
     struct layout layout = layout_for(out);
     write_headline(&layout, analysis);
     render_text_open_spans(&layout, analysis);
+    render_text_findings(&layout, analysis);
     for (size_t at = 0, shown = 0; at < analysis->process_count && shown < MOST_PROCESSES; at++) {
         if (analysis->processes[at].failure.count) {
             write_failure(&layout, analysis, &analysis->processes[at]);
@@ -225,7 +227,9 @@ void render_text_brief(FILE *out, const struct analysis *analysis)
         layout_paragraph(&layout, LAYOUT_PLAIN, "memtally: ", "%s", sentence);
     }
     layout_paragraph(&layout, LAYOUT_FAINT, "memtally: ", "%s `memtally report %s`",
-                     analysis->gap_count ? "The record has gaps; see" : "For more, run",
+                     analysis->finding_count ? "There are findings; see"
+                     : analysis->gap_count   ? "The record has gaps; see"
+                                             : "For more, run",
                      analysis->run->id);
     free(sentence);
 }

@@ -48,46 +48,6 @@ static bool needs_device(const struct analysis_group *group)
     return group->ledger->kind == FORMAT_KIND_ARRAY || strcmp(group->ledger->device, "host") != 0;
 }
 
-static void write_table(const struct layout *layout, const struct analysis *analysis)
-{
-    static const struct layout_column columns[] = {
-        {"size", .align_right = true},
-        {"count", .align_right = true},
-        {"pid", .align_right = true},
-        {"device", .least_width = 8},
-        {"what", .least_width = 20},
-        {"role"},
-        {"name", .least_width = 8, .keep_end = true},
-        {"line", .least_width = 16, .keep_end = true},
-    };
-    bool pids_differ = false;
-    bool devices_differ = false;
-    const char *device = NULL;
-    for (size_t at = 0; at < analysis->shown_count; at++) {
-        const struct analysis_group *group = &analysis->groups[at];
-        pids_differ |= group->process->pid != analysis->processes->pid;
-        if (needs_device(group)) {
-            devices_differ |= device && strcmp(device, group->ledger->device) != 0;
-            device = group->ledger->device;
-        }
-    }
-    struct layout_table table = {columns, COUNT_OF(columns)};
-    for (size_t at = 0; at < analysis->shown_count; at++) {
-        const struct analysis_group *group = &analysis->groups[at];
-        char *place = phrase_place(&group->place);
-        layout_size_cell(&table, group->bytes);
-        layout_cell(&table, "%" PRIu64, group->count);
-        layout_cell(&table, "%.0" PRIu32, pids_differ ? group->process->pid : 0);
-        layout_cell(&table, "%s", devices_differ ? group->ledger->device : "");
-        add_what(&table, group);
-        layout_cell(&table, "%s", role_word(group->role));
-        layout_cell(&table, "%s", name_of(group));
-        layout_cell(&table, "%s", place);
-        free(place);
-    }
-    layout_table(layout, &table);
-}
-
 static void write_remainder(const struct layout *layout, const struct analysis *analysis)
 {
     uint64_t bytes = 0;
@@ -99,6 +59,53 @@ static void write_remainder(const struct layout *layout, const struct analysis *
     if (count) {
         layout_paragraph(layout, LAYOUT_FAINT, "", "and %s in %zu more group%s (--top 0 lists all)",
                          text_size(bytes, size), count, count == 1 ? "" : "s");
+    }
+}
+
+static void write_table(const struct layout *layout, const struct analysis *analysis)
+{
+    static const struct layout_column columns[] = {
+        {"size", .align_right = true},
+
+        {"count", .align_right = true},
+        {"pid", .align_right = true},
+        {"device", .least_width = 8},
+        {"what", .least_width = 20},
+        {"role"},
+        {"name", .least_width = 14, .keep_end = true},
+        {"line", .least_width = 16, .keep_end = true},
+    };
+    bool any_grows = false;
+    bool pids_differ = false;
+    bool devices_differ = false;
+    const char *device = NULL;
+    for (size_t at = 0; at < analysis->shown_count; at++) {
+        const struct analysis_group *group = &analysis->groups[at];
+        any_grows |= group->bytes_per_pass != 0;
+        pids_differ |= group->process->pid != analysis->processes->pid;
+        if (needs_device(group)) {
+            devices_differ |= device && strcmp(device, group->ledger->device) != 0;
+            device = group->ledger->device;
+        }
+    }
+    struct layout_table table = {columns, COUNT_OF(columns)};
+    for (size_t at = 0; at < analysis->shown_count; at++) {
+        const struct analysis_group *group = &analysis->groups[at];
+        char *place = phrase_place(&group->place);
+        layout_size_cell(&table, group->bytes);
+        layout_cell(&table, "%s%" PRIu64, group->bytes_per_pass ? "+" : "", group->count);
+        layout_cell(&table, "%.0" PRIu32, pids_differ ? group->process->pid : 0);
+        layout_cell(&table, "%s", devices_differ ? group->ledger->device : "");
+        add_what(&table, group);
+        layout_cell(&table, "%s", role_word(group->role));
+        layout_cell(&table, "%s", name_of(group));
+        layout_cell(&table, "%s", place);
+        free(place);
+    }
+    layout_table(layout, &table);
+    write_remainder(layout, analysis);
+    if (any_grows) {
+        layout_paragraph(layout, LAYOUT_FAINT, "", "A + marks a group that keeps growing.");
     }
 }
 
@@ -150,6 +157,5 @@ void render_text_groups(const struct layout *layout, const struct analysis *anal
 {
     fputs(analysis->shown_count ? "\n" : "", layout->out);
     write_table(layout, analysis);
-    write_remainder(layout, analysis);
     write_source(layout, analysis);
 }

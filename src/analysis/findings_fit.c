@@ -1,0 +1,129 @@
+/* For a process that ran out of memory with nothing else wrong: says what did not fit. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "analysis/findings.h"
+#include "analysis/parts.h"
+#include "analysis/phrases.h"
+#include "reader/memory.h"
+
+static const struct {
+    const char *words;
+    const char *fix;
+} ROLES[] = {
+    [FORMAT_ROLE_UNKNOWN] = {"other arrays",
+                             "Use a smaller batch or dtype, or work through the data in pieces."},
+    [FORMAT_ROLE_PARAMETER] = {"parameters", "Load the model in bfloat16 or quantised, or shard or "
+                                             "offload it. A smaller batch will not help much."},
+    [FORMAT_ROLE_GRADIENT] = {"gradients", "Freeze layers, train adapters, or shard the model."},
+    [FORMAT_ROLE_OPTIMIZER_STATE] = {"optimizer state", "Use an optimizer with less state (8-bit "
+                                                        "Adam, Adafactor or SGD), or shard it."},
+    [FORMAT_ROLE_SAVED_FOR_BACKWARD] =
+        {"tensors saved for backward",
+         "Use a smaller batch with gradient accumulation, or activation checkpointing. If no "
+         "gradients are needed, run it under torch.no_grad()."},
+    [FORMAT_ROLE_BUFFER] = {"module buffers", "Use a smaller dtype, or a shorter maximum length."},
+    [FORMAT_ROLE_TEMPORARY] = {"temporary space", "Use a smaller batch, or split the function."},
+};
+
+struct usage {
+    uint64_t bytes;
+    uint64_t by_role[COUNT_OF(ROLES)];
+    const struct analysis_group *largest;
+};
+
+static struct usage usage_on(const struct analysis *analysis, uint32_t pid, const char *device)
+{
+    struct usage usage = {0};
+    for (size_t at = 0; at < analysis->group_count; at++) {
+        const struct analysis_group *group = &analysis->groups[at];
+        const char *own = group->ledger->device;
+        if (group->process->pid == pid && group->ledger->kind == FORMAT_KIND_ARRAY &&
+            (parts_is_host_device(device) ? parts_is_host_device(own) : !strcmp(own, device))) {
+            usage.bytes += group->bytes;
+            usage.by_role[group->role] += group->bytes;
+            usage.largest = usage.largest ? usage.largest : group;
+        }
+    }
+    return usage;
+}
+
+/* Takes the largest role out of `usage`. */
+static enum format_role take_largest_role(struct usage *usage, uint64_t *bytes)
+{
+    enum format_role largest = FORMAT_ROLE_UNKNOWN;
+    for (enum format_role role = 0; role < COUNT_OF(ROLES); role++) {
+        largest = usage->by_role[role] > usage->by_role[largest] ? role : largest;
+    }
+    *bytes = usage->by_role[largest];
+    usage->by_role[largest] = 0;
+    return largest;
+}
+
+static void report_model(struct analysis *analysis, const struct analysis_process *process,
+                         const char *device, struct usage usage)
+{
+    struct analysis_finding *finding =
+        findings_add(analysis, process, ANALYSIS_DOES_NOT_FIT, usage.bytes, &usage.largest->place);
+    finding->headline = must_format("The work does not fit on %s.", device);
+    finding->evidence =
+        must_format("No leak shows in the %s of arrays that it held", ROUND_SIZE(usage.bytes));
+    uint64_t bytes;
+    enum format_role role = take_largest_role(&usage, &bytes);
+    finding->fix = must_format("%s", ROLES[role].fix);
+    for (const char *joint = ":"; bytes > usage.bytes / 100 && (role || bytes < usage.bytes);
+         joint = ",", role = take_largest_role(&usage, &bytes)) {
+        phrase_append(&finding->evidence, "%s %s of %s", joint, ROUND_SIZE(bytes),
+                      ROLES[role].words);
+    }
+    phrase_append(&finding->evidence, ".");
+}
+
+static void report_request(struct analysis *analysis, const struct analysis_process *process,
+                           uint64_t held_bytes)
+{
+    const struct analysis_failure *failure = &process->failure;
+    struct analysis_finding *finding =
+        findings_add(analysis, process, ANALYSIS_DOES_NOT_FIT, failure->bytes, &failure->place);
+    char *place = phrase_place(&failure->place);
+    finding->headline =
+        must_format("One allocation of %s%s%s does not fit on %s.", ROUND_SIZE(failure->bytes),
+                    *place ? ", at " : "", place, failure->device);
+    finding->evidence =
+        must_format("It is more than all %s that the process held there.", ROUND_SIZE(held_bytes));
+    finding->fix = must_format("Check the shapes on that line, for a broadcast that was not meant. "
+                               "If they are right, do the work in pieces.");
+    free(place);
+}
+
+static bool is_explained(const struct analysis *analysis, uint32_t pid)
+{
+    for (size_t at = 0; at < analysis->finding_count; at++) {
+        const struct analysis_finding *finding = &analysis->findings[at];
+        if (finding->cause == ANALYSIS_WORKER_COPIES ||
+            (finding->pid == pid && finding->cause != ANALYSIS_REPEATED_COMPILES)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void find_lack_of_room(struct analysis *analysis, const struct analysis_process *process)
+{
+    const struct analysis_failure *failure = &process->failure;
+    if (!(failure->fatal || process->verdict.oom >= JOB_OOM_LIKELY) || process->list.partial) {
+        return;
+    }
+    const char *device = failure->fatal ? failure->device : "cpu";
+    struct usage usage = usage_on(analysis, process->pid, device);
+    const struct job_host *host = &process->host;
+    bool is_resident = parts_is_host_device(device) && host->resident_bytes != FORMAT_UNKNOWN;
+    uint64_t held_bytes = is_resident ? bytes_max(usage.bytes, host->resident_bytes) : usage.bytes;
+    uint64_t other_bytes = is_resident ? host->parts[JOB_PART_UNEXPLAINED] : 0;
+    if (failure->fatal && failure->bytes != FORMAT_UNKNOWN && failure->bytes > held_bytes) {
+        report_request(analysis, process, held_bytes);
+    } else if (usage.largest && usage.bytes > other_bytes / 2 &&
+               !is_explained(analysis, process->pid)) {
+        report_model(analysis, process, device, usage);
+    }
+}

@@ -1,0 +1,210 @@
+#include "analysis/growth.h"
+
+#include <stdlib.h>
+
+#include "analysis/internal.h"
+#include "analysis/models.h"
+#include "analysis/parts.h"
+#include "reader/memory.h"
+
+enum {
+    LEAST_PASSES = 8,
+    /* A loop that only loads its data has fewer events than this for each buffer that it keeps. */
+    BUSY_EVENTS = 4,
+    /* Below this, the samples say little about a rate. */
+    LEAST_TIMED_NS = 100 * 1000 * 1000,
+};
+
+/* Pools and files grow because of what is in them, and a model's own state is made only once. */
+static bool can_pile_up(const struct analysis_process *process, const struct reader_buffer *buffer)
+{
+    return process->file->record.ledgers[buffer->ledger].kind <= FORMAT_KIND_MAPPING &&
+           buffer->site < process->list.node_bytes / FORMAT_NODE_UNIT &&
+           buffer->role != FORMAT_ROLE_PARAMETER && buffer->role != FORMAT_ROLE_BUFFER &&
+           buffer->role != FORMAT_ROLE_OPTIMIZER_STATE &&
+           !(buffer->role == FORMAT_ROLE_GRADIENT && buffer->label);
+}
+
+static struct growth_series *series_of(const struct analysis_process *process,
+                                       const struct growth *growth,
+                                       const struct reader_buffer *buffer)
+{
+    uint32_t number = can_pile_up(process, buffer) ? growth->first_of_site[buffer->site] : 0;
+    while (number && growth->series[number - 1].ledger != buffer->ledger) {
+        number = growth->series[number - 1].next_of_site;
+    }
+    return number ? &growth->series[number - 1] : NULL;
+}
+
+static void gather(const struct analysis_process *process, struct growth *growth,
+                   const struct reader_buffer *buffer)
+{
+    struct growth_series *series = series_of(process, growth, buffer);
+    if (!series) {
+        series = APPEND(growth->series, growth->count);
+        *series = (struct growth_series){buffer->site, buffer->ledger, .first_born = buffer->born,
+                                         .next_of_site = growth->first_of_site[buffer->site]};
+        growth->first_of_site[buffer->site] = (uint32_t)growth->count;
+    }
+    series->count++;
+    series->bytes += buffer->bytes;
+    series->saved_bytes += buffer->role == FORMAT_ROLE_SAVED_FOR_BACKWARD ? buffer->bytes : 0;
+    series->largest_bytes = bytes_max(series->largest_bytes, buffer->bytes);
+    series->first_born = bytes_min(series->first_born, buffer->born);
+    series->last_born = bytes_max(series->last_born, buffer->born);
+}
+
+static void count_pass(struct growth_series *series, const struct reader_buffer *buffer)
+{
+    if (buffer->bytes > series->bytes / series->count / 8) {
+        uint64_t quarter_events = (series->last_born - series->first_born) / GROWTH_QUARTERS + 1;
+        series->passes_in[(buffer->born - series->first_born) / quarter_events]++;
+        series->passes++;
+    }
+}
+
+static bool is_even(const struct growth_series *series)
+{
+    for (unsigned at = 0; at < GROWTH_QUARTERS; at++) {
+        if (series->passes_in[at] <= series->passes / 16) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A cache of fixed size also holds a run of recent buffers, but it has stopped setting peaks. */
+static bool is_still_rising(const struct analysis_process *process,
+                            const struct growth_series *series)
+{
+    const struct reader_ledger *ledger = &process->file->record.ledgers[series->ledger];
+    uint64_t span = series->last_born - series->first_born;
+    uint64_t lately = bytes_max(3 * (span / (series->passes - 1)), span / 10);
+    if (process->list.event - series->last_born > lately) {
+        return false;
+    }
+    uint64_t below_peak =
+        bytes_over(ledger->peak_bytes, process->list.totals[series->ledger].bytes);
+    return bytes_over(series->last_born, ledger->peak_event) <= lately ||
+           (below_peak > series->bytes / 4 && series->first_born < process->list.event / 5);
+}
+
+/* A loop inside a model, such as over time steps, repeats more often than the model is called. */
+static bool is_within_one_call(struct analysis_process *process, const struct growth_series *series)
+{
+    uint64_t executions = 0;
+    for (size_t at = 0; process->observed && at < process->observed->model_count; at++) {
+        executions += (uint64_t)process->observed->models[at].counts.executions;
+    }
+    return executions && series->passes > executions && names_site(process, series->site)->module;
+}
+
+/* A program that read a checkpoint and then finished did nothing wrong. */
+static bool is_only_loading(const struct analysis_process *process,
+                            const struct growth_series *series)
+{
+    bool is_uniform = series->bytes / series->count == series->largest_bytes;
+    bool is_busy = (series->last_born - series->first_born) / series->count >= BUSY_EVENTS;
+    return !analysis_ended_badly(&process->end) && !series->saved_bytes && !is_uniform && !is_busy;
+}
+
+struct growth growth_find(struct analysis_process *process)
+{
+    const struct reader_list *list = &process->list;
+    struct growth growth = {
+        .first_of_site = must_allocate(list->node_bytes / FORMAT_NODE_UNIT, sizeof(uint32_t))};
+    for (size_t at = 0; at < list->count; at++) {
+        if (can_pile_up(process, &list->buffers[at])) {
+            gather(process, &growth, &list->buffers[at]);
+        }
+    }
+    for (size_t at = 0; at < list->count; at++) {
+        struct growth_series *series = series_of(process, &growth, &list->buffers[at]);
+        if (series) {
+            count_pass(series, &list->buffers[at]);
+        }
+    }
+    for (size_t at = 0; at < growth.count; at++) {
+        struct growth_series *series = &growth.series[at];
+        series->is_growing =
+            series->passes >= LEAST_PASSES && is_even(series) && is_still_rising(process, series) &&
+            !is_within_one_call(process, series) && !is_only_loading(process, series);
+    }
+    return growth;
+}
+
+void growth_free(struct growth *growth)
+{
+    free(growth->series);
+    free(growth->first_of_site);
+}
+
+static uint64_t listed_ns(const struct analysis_process *process)
+{
+    return process->mark == FORMAT_MARK_FAILURE || process->mark == FORMAT_MARK_EXIT
+               ? process->file->record.marks[process->mark].monotonic_ns
+               : process->end.monotonic_ns;
+}
+
+uint64_t growth_ns_since(const struct analysis_process *process, uint64_t event)
+{
+    const struct watch_series *samples = process->watched ? &process->watched->series : NULL;
+    struct watch_series_point before = {0};
+    struct watch_series_point after = {listed_ns(process), process->list.event};
+    uint64_t end_ns = after.monotonic_ns;
+    for (uint32_t at = samples ? samples->count : 0; at-- && !before.monotonic_ns;) {
+        *(samples->points[at].commit < event ? &before : &after) = samples->points[at];
+    }
+    if (!before.monotonic_ns || end_ns == FORMAT_UNKNOWN || after.commit < event ||
+        after.monotonic_ns < before.monotonic_ns) {
+        return FORMAT_UNKNOWN;
+    }
+    double share = (double)(event - before.commit) / (double)(after.commit - before.commit);
+    double elapsed = (double)end_ns - (double)before.monotonic_ns -
+                     share * (double)(after.monotonic_ns - before.monotonic_ns);
+    return elapsed >= LEAST_TIMED_NS && elapsed < (double)INT64_MAX ? (uint64_t)elapsed
+                                                                    : FORMAT_UNKNOWN;
+}
+
+uint64_t growth_per_second(uint64_t bytes, uint64_t nanoseconds)
+{
+    double rate = (double)bytes * 1e9 / (double)nanoseconds;
+    return nanoseconds != FORMAT_UNKNOWN && rate < (double)INT64_MAX ? (uint64_t)rate
+                                                                     : FORMAT_UNKNOWN;
+}
+
+static void rate_group(struct analysis_group *group, const struct growth *growth)
+{
+    const struct analysis_process *process = group->process;
+    double per_pass = 0;
+    uint64_t bytes = 0;
+    uint64_t first_born = UINT64_MAX;
+    for (uint32_t member = group->first_member; member != ANALYSIS_NO_MEMBER;
+         member = process->next_member[member]) {
+        const struct reader_buffer *buffer = &process->list.buffers[member];
+        const struct growth_series *series = series_of(process, growth, buffer);
+        if (series && series->is_growing) {
+            per_pass += (double)buffer->bytes / series->passes;
+            bytes += buffer->bytes;
+            first_born = bytes_min(first_born, series->first_born);
+        }
+    }
+    if (bytes) {
+        group->bytes_per_pass = bytes_max((uint64_t)(per_pass + 0.5), 1);
+        group->bytes_per_second = growth_per_second(bytes, growth_ns_since(process, first_born));
+    }
+}
+
+void growth_rate_groups(struct analysis *analysis, const struct analysis_process *process,
+                        const struct growth *growth)
+{
+    bool any = false;
+    for (size_t at = 0; at < growth->count; at++) {
+        any |= growth->series[at].is_growing;
+    }
+    for (size_t at = 0; any && at < analysis->group_count; at++) {
+        if (analysis->groups[at].process == process) {
+            rate_group(&analysis->groups[at], growth);
+        }
+    }
+}

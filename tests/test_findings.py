@@ -1,0 +1,281 @@
+"""Findings on real programs: each kind of trouble gets its own, and healthy runs get none."""
+
+import sys
+
+import pytest
+
+from harness import MEMTALLY, MIB, WORKLOADS, groups
+from report_support import record, text_report, unwrapped
+
+
+def causes(report):
+    return [finding["cause"] for finding in report["findings"]]
+
+
+def test_a_kept_graph_is_the_first_thing_said(box):
+    result = box.run(sys.executable, WORKLOADS / "torch_leak.py", 1200)
+    assert result.returncode == -9
+    lines = (WORKLOADS / "torch_leak.py").read_text().splitlines()
+    (line,) = [number for number, text in enumerate(lines, 1) if "losses.append" in text]
+    first_lines = unwrapped("\n".join(text_report(box).splitlines()[:9]))
+    assert f"torch_leak.py:{line}, 32 MiB a pass is saved for a backward pass" in first_lines
+    for words in ("that never ran", "torch.no_grad()", ".item()"):
+        assert words in first_lines
+    assert first_lines in unwrapped(result.stderr)
+
+    report = box.report()
+    (finding,) = report["findings"]
+    assert (finding["kind"], finding["cause"], finding["line"]) == ("growth", "kept_graph", line)
+    assert report["groups"][0]["growth"]["bytes_per_pass"] == 32 * MIB
+    assert all(group["growth"] is None for group in groups(report, role="parameter"))
+    assert box.report("--at", "peak")["findings"] == report["findings"]
+
+
+def test_kept_outputs_are_not_blamed_on_a_graph(box):
+    report = box.killed_python(
+        """
+        import time, torch
+        model = torch.nn.Sequential(torch.nn.Linear(8, 1024), torch.nn.Sigmoid())
+        outputs = []
+        start = time.monotonic()
+        for step in range(40):
+            outputs.append(model(torch.ones(256, 8)).detach())
+            time.sleep(0.03)
+        with open("rate", "w") as out:
+            print((40 << 20) / (time.monotonic() - start), file=out)
+        """
+    )
+    (finding,) = report["findings"]
+    assert (finding["cause"], finding["line"]) == ("kept_arrays", box.line_of("outputs.append"))
+    assert (finding["bytes"], finding["bytes_per_pass"]) == (40 * MIB, MIB)
+    assert 0.25 < finding["bytes_per_second"] / float((box.folder / "rate").read_text()) < 4
+    assert finding["seconds_left"] > 0
+
+
+def test_a_running_sum_of_losses_grows_outside_arrays(box):
+    report = box.killed_python(
+        """
+        import resource, time, torch
+        torch.set_num_threads(1)
+        model = torch.nn.Sequential(*(torch.nn.Linear(4, 4) for _ in range(20)))
+        model(torch.ones(4)).sum().backward()
+        total = 0
+        start, base = time.monotonic(), resource.getrusage(0).ru_maxrss
+        while resource.getrusage(0).ru_maxrss < base + 80_000 or time.monotonic() < start + 3:
+            loss = model(torch.ones(4)).sum()
+            loss.backward()
+            total += loss
+        """
+    )
+    (finding,) = report["findings"]
+    assert (finding["kind"], finding["cause"]) == ("growth", "outside_arrays")
+    assert finding["bytes_per_second"] > 0
+    assert "loss.item()" in finding["fix"]
+
+
+def test_heap_blocks_that_pile_up_are_named_by_line(box):
+    report = box.killed_python('kept = [b"x" * (1 << 20) for _ in range(64)]')
+    assert [(f["cause"], f["line"]) for f in report["findings"]] == [("outside_arrays", 1)]
+
+
+def test_workers_that_copy_their_parents_objects(box):
+    box.python(
+        """
+        import os, time
+        numbers = list(range(1 << 20, 3 << 20))
+        for _ in range(2):
+            if os.fork() == 0:
+                time.sleep(0.5)
+                sum(numbers)
+                time.sleep(3)
+                os._exit(0)
+        os.wait(), os.wait()
+        """
+    )
+    (finding,) = [f for f in box.report()["findings"] if f["cause"] == "worker_copies"]
+    assert "2 forked workers" in finding["headline"]
+    assert 56 * MIB < finding["bytes"] < 80 * MIB
+
+
+def test_a_model_that_does_not_fit(box):
+    box.python(
+        """
+        import resource, torch
+        torch.set_num_threads(1)
+        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (size + (400 << 20),) * 2)
+        model = torch.nn.Sequential(*(torch.nn.Linear(2048, 2048) for _ in range(100)))
+        """,
+        status=1,
+    )
+    (finding,) = box.report()["findings"]
+    assert finding["cause"] == "does_not_fit"
+    assert "of parameters" in finding["evidence"]
+    assert "bfloat16" in finding["fix"]
+
+
+def test_one_request_that_does_not_fit(box):
+    box.python("bytearray(1 << 50)", status=1)
+    (finding,) = box.report()["findings"]
+    assert (finding["cause"], finding["line"]) == ("does_not_fit", 1)
+    assert "One allocation of 1 PiB" in finding["headline"]
+
+
+def test_repeated_compiles(box):
+    box.python(
+        """
+        import jax, numpy
+
+        @jax.jit
+        def ragged(x):
+            return x + 1
+
+        for length in range(1, 11):
+            ragged(numpy.ones(length))
+        """,
+        env={"JAX_PLATFORMS": "cpu"},
+    )
+    (finding,) = box.report()["findings"]
+    assert finding["cause"] == "repeated_compiles"
+    assert "ragged" in finding["headline"]
+    assert "10 compiles" in finding["evidence"]
+
+
+def test_a_fragmented_pool(box):
+    record(
+        box,
+        """
+        for n in range(32):
+            track(2 * n * MIB, MIB, "cuda:0", shape=[MIB], stack=[("/u/pin.py", 4)])
+        pool("cuda:0", in_use=32 * MIB, reserved=64 * MIB, limit=64 * MIB, largest_free=MIB)
+        fail(2 * MIB, "cuda:0")
+        raise SystemExit(1)
+        """,
+        watched=True,
+        status=1,
+    )
+    (text,) = [f["text"] for f in box.report()["findings"] if f["cause"] == "fragmentation"]
+    for words in ("2 MiB failed with 32 MiB free", "largest hole was 1 MiB", "pin.py:4"):
+        assert words in text
+
+
+@pytest.mark.parametrize(
+    ("peak", "limit", "expected"), [(1, -1, ["idle_pool"]), (40, -1, []), (1, 52 * MIB, [])]
+)
+def test_a_pool_is_idle_only_if_it_was_never_needed_nor_preallocated(box, peak, limit, expected):
+    source = f"""
+        track(1, {peak} * MIB, "gpu:0"); untrack(1, "gpu:0")
+        pool("gpu:0", in_use=0, reserved=52 * MIB, limit={limit})
+    """
+    record(box, source)
+    assert causes(box.report()) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("for n in range(50): track(n, MIB)", ["kept_arrays"]),
+        ("for n in range(50): track(n, MIB + n * 9999); track(99, 4)", ["kept_arrays"]),
+        ("track(0, 999 * MIB); untrack(0)\nfor n in range(50): track(n, MIB)", ["kept_arrays"]),
+        ("for n in range(5000): track(n, 4)", []),
+        ("for n in range(150): track(n % 50, MIB)", []),
+        ("for n in range(50): track(n, MIB)\nfor n in range(50): track(99, MIB)", []),
+    ],
+    ids=["leak", "ragged", "after a spike", "scalars", "bounded cache", "loaded once"],
+)
+def test_growth_is_told_from_steady_use(box, source, expected):
+    record(box, source + "\ndie()", status=-9)
+    assert causes(box.report()) == expected
+
+
+HEALTHY = {
+    "gpt2": """
+        import torch, transformers
+        config = transformers.GPT2Config(n_layer=10, n_embd=128, n_head=4, vocab_size=4096)
+        model = transformers.GPT2LMHeadModel(config)
+        optimizer = torch.optim.AdamW(model.parameters())
+        tokens = torch.randint(4096, (2, 128))
+        check()
+        losses = []
+        for step in range(10):
+            loss = model(tokens, labels=tokens).loss
+            check()
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            losses.append(loss.detach())
+        model.eval().generate(tokens[:, :8], max_new_tokens=20)
+        check()
+        model.save_pretrained("saved")
+        model = transformers.GPT2LMHeadModel.from_pretrained("saved")
+    """,
+    "convolutions with workers": """
+        import torch
+        from torch import nn
+        data = torch.utils.data.TensorDataset(torch.randn(96, 16, 48, 48))
+        loader = torch.utils.data.DataLoader(data, batch_size=8, num_workers=2)
+        layers = [(nn.Conv2d(16, 16, 3), nn.BatchNorm2d(16), nn.ReLU()) for _ in range(10)]
+        model = nn.Sequential(*sum(layers, ()))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+        for (batch,) in loader:
+            loss = model(batch).mean()
+            check()
+            loss.backward()
+            optimizer.step()
+    """,
+    "recurrent": """
+        import torch
+
+        class Unrolled(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.cell = torch.nn.GRUCell(64, 64)
+
+            def forward(self, inputs):
+                state = None
+                for x in inputs:
+                    state = self.cell(x, state)
+                return state
+
+        model = Unrolled()
+        for step in range(4):
+            loss = model(torch.randn(30 + step, 1024, 64)).sum()
+            check()
+            loss.backward()
+    """,
+    "jax": """
+        import jax, jax.numpy as jnp
+        widths = range(500, 512)
+        key = jax.random.key(0)
+        weights = [jax.random.normal(key, (n, n + 1)) * 0.01 for n in widths]
+
+        def loss(weights, x):
+            for w in weights:
+                x = jnp.tanh(x @ w)
+            return x.sum()
+
+        @jax.jit
+        def step(weights, x):
+            return [w - 0.1 * g for w, g in zip(weights, jax.grad(loss)(weights, x))]
+
+        for _ in range(20):
+            weights = jax.block_until_ready(step(weights, jnp.ones((32, 500))))
+            check()
+    """,
+}
+
+CHECK = """
+        import json, os, subprocess
+
+        def check():
+            command = [os.environ["REPORTER"], "report", "--json", str(os.getpid())]
+            findings = json.loads(subprocess.check_output(command, env={}))["findings"]
+            assert not findings, findings
+"""
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_healthy_models_get_no_finding_while_they_run_or_after(box, name):
+    environment = {"REPORTER": str(MEMTALLY), "OMP_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"}
+    box.python(CHECK + HEALTHY[name], env=environment)
+    assert box.report()["findings"] == []
