@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "observer/ending.h"
 #include "reader/memory.h"
@@ -106,8 +107,10 @@ char *models_phrase_last_failure(const struct observer_snapshot *observed)
     }
     char *text = must_format("The last failure came while ");
     append(&text, activity(last->kind, last->name, last->executions));
-    append(&text, must_format("%s%s%s%s", *last->error_type ? ": " : "", last->error_type,
-                              *last->error_message ? ": " : ".", last->error_message));
+    /* Later lines are mostly a stack trace, which the JSON has. */
+    int length = (int)strcspn(last->error_message, "\r\n");
+    append(&text, must_format("%s%s%s%.*s", *last->error_type ? ": " : "", last->error_type,
+                              length ? ": " : ".", length, last->error_message));
     return text;
 }
 
