@@ -12,7 +12,7 @@
 #define LEAST_COPIED_BYTES (24 * MIB)
 #define LONGEST_WARM_UP_NS (UINT64_C(120) * 1000 * 1000 * 1000)
 
-enum { STRETCHES = 4, LEAST_STRETCH_EVENTS = 500 };
+enum { STRETCHES = 4, LEAST_STRETCH_EVENTS = 500, WARM_UP_EXECUTIONS = 200 };
 
 /* Samples at the ends of a few stretches of equal length. */
 struct window {
@@ -41,7 +41,7 @@ static bool rises_steadily(const struct window *window)
     const struct watch_series_point *last = &window->ends[STRETCHES];
     uint64_t rise = rise_between(first, last);
     uint64_t elapsed_ns = bytes_over(last->monotonic_ns, first->monotonic_ns);
-    if (rise < LEAST_RISE_BYTES || !elapsed_ns) {
+    if (rise < LEAST_RISE_BYTES || rise < last->anonymous_bytes / 20 || !elapsed_ns) {
         return false;
     }
     for (const struct watch_series_point *from = first; from < last; from++) {
@@ -65,9 +65,18 @@ static bool is_past_warm_up(const struct analysis_process *process, const struct
         return true;
     }
     uint64_t arrays = 0;
+    uint64_t peak_bytes = 0;
     for (unsigned at = 0; process->file && at < process->file->record.ledger_count; at++) {
         const struct reader_ledger *ledger = &process->file->record.ledgers[at];
-        arrays += ledger->kind == FORMAT_KIND_ARRAY ? ledger->allocations : 0;
+        if (ledger->kind == FORMAT_KIND_ARRAY) {
+            arrays += ledger->allocations;
+            peak_bytes += parts_is_host_device(ledger->device) ? ledger->peak_bytes : 0;
+        }
+    }
+    /* In the first steps, freed arrays leave holes that malloc has yet to reuse. */
+    if (rise_between(first, last) / 4 < peak_bytes &&
+        growth_executions(process) < WARM_UP_EXECUTIONS) {
+        return false;
     }
     uint64_t events = bytes_over(last->commit, first->commit);
     for (const struct watch_series_point *from = first; from < last; from++) {
