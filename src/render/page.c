@@ -7,6 +7,8 @@
 #include "reader/memory.h"
 #include "render/layout.h"
 
+#define MARKUP "<&"
+
 /* The policy keeps the page from loading or sending anything. */
 static const char HEAD[] =
     "<!doctype html>\n"
@@ -22,7 +24,7 @@ static const char HEAD[] =
 static void write_inert(FILE *out, const char *text, const char *escape)
 {
     while (*text) {
-        text += fwrite(text, 1, strcspn(text, "<&"), out);
+        text += fwrite(text, 1, strcspn(text, MARKUP), out);
         if (ferror(out)) {
             return;
         }
@@ -30,6 +32,17 @@ static void write_inert(FILE *out, const char *text, const char *escape)
             fprintf(out, escape, *text++);
         }
     }
+}
+
+size_t page_bytes(const json_t *value)
+{
+    char *text = must(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY));
+    size_t bytes = 1;
+    for (const char *at = text; *at; at++) {
+        bytes += strchr(MARKUP, *at) ? strlen("\\u003c") : 1;
+    }
+    free(text);
+    return bytes;
 }
 
 static void write_asset(FILE *out, const char *name)

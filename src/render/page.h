@@ -14,6 +14,9 @@
  */
 void page_write(FILE *out, const char *title, const char *const *assets, const json_t *data);
 
+/* How many bytes a value takes in a page, with a comma after it. */
+size_t page_bytes(const json_t *value);
+
 struct page_asset {
     const char *name;
     const char *text;
