@@ -24,6 +24,16 @@ extern const struct cli_command cli_run;
 extern const struct cli_command cli_watch;
 extern const struct cli_command cli_report;
 extern const struct cli_command cli_ls;
+extern const struct cli_command cli_top;
+extern const struct cli_command cli_diff;
+extern const struct cli_command cli_export;
+extern const struct cli_command cli_doctor;
+extern const struct cli_command cli_completion;
+extern const struct cli_command cli_complete;
+extern const struct cli_command cli_manual;
+
+/* NULL past the last. */
+const struct cli_command *cli_command_at(size_t index);
 
 /*
  * getopt_long, which itself answers -h, --help and wrong options, and then exits. Start `letters`

@@ -10,13 +10,16 @@
 #include "text/text.h"
 
 static const struct cli_command *const COMMANDS[] = {
-    &cli_run,
-    &cli_watch,
-    &cli_report,
-    &cli_ls,
+    &cli_run,    &cli_watch,  &cli_report,     &cli_ls,       &cli_top,    &cli_diff,
+    &cli_export, &cli_doctor, &cli_completion, &cli_complete, &cli_manual,
 };
 
 static const struct cli_command *current;
+
+const struct cli_command *cli_command_at(size_t index)
+{
+    return index < COUNT_OF(COMMANDS) ? COMMANDS[index] : NULL;
+}
 
 __attribute__((format(printf, 1, 0))) static void complain(const char *format, va_list arguments)
 {
@@ -98,7 +101,7 @@ static void print_help(FILE *out)
           out);
     for (size_t at = 0; at < COUNT_OF(COMMANDS); at++) {
         if (COMMANDS[at]->summary) {
-            fprintf(out, "  %-8s %s\n", COMMANDS[at]->name, COMMANDS[at]->summary);
+            fprintf(out, "  %-11s %s\n", COMMANDS[at]->name, COMMANDS[at]->summary);
         }
     }
     fputs("\nExample:\n  memtally run -- python train.py\n\n"

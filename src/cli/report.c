@@ -1,21 +1,23 @@
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/cli.h"
+#include "cli/output.h"
 #include "render/json.h"
 #include "render/text.h"
 #include "runs/runs.h"
 
 enum { JSON_TOP = 100 };
 
-static bool parse_moment(const char *text, enum analysis_moment *moment)
+enum analysis_moment cli_moment(const char *text)
 {
-    for (*moment = ANALYSIS_AT_END; *moment <= ANALYSIS_AT_FAILURE; ++*moment) {
-        if (strcmp(text, analysis_moment_name(*moment)) == 0) {
-            return true;
+    for (enum analysis_moment at = ANALYSIS_AT_END; at <= ANALYSIS_AT_FAILURE; at++) {
+        if (strcmp(text, analysis_moment_name(at)) == 0) {
+            return at;
         }
     }
-    return false;
+    exit(cli_wrong_usage("--at takes end, peak or failure, not '%s'", text));
 }
 
 static int report(int count, char **arguments)
@@ -23,20 +25,27 @@ static int report(int count, char **arguments)
     static const struct option known[] = {{"at", required_argument, NULL, 'a'},
                                           {"top", required_argument, NULL, 't'},
                                           {"json", no_argument, NULL, 'j'},
+                                          {"html", required_argument, NULL, 'H'},
                                           {0}};
     struct analysis_options options = {.top = SIZE_MAX};
     bool as_json = false;
+    const char *page = NULL;
     for (int option; (option = cli_next_option(count, arguments, "", known)) != -1;) {
-        if (option == 'a' && !parse_moment(optarg, &options.at)) {
-            return cli_wrong_usage("--at takes end, peak or failure, not '%s'", optarg);
+        if (option == 'a') {
+            options.at = cli_moment(optarg);
         }
         if (option == 't' && !cli_parse_count(optarg, &options.top)) {
             return cli_wrong_usage("--top takes a whole number, not '%s'", optarg);
         }
         as_json |= option == 'j';
+        page = option == 'H' ? optarg : page;
     }
     if (count - optind > 1) {
         return cli_wrong_usage("report takes one run, but got '%s' too", arguments[optind + 1]);
+    }
+    if (page) {
+        return as_json ? cli_wrong_usage("--json and --html cannot be combined")
+                       : cli_write_html(arguments[optind], options.at, page);
     }
     if (options.top == SIZE_MAX) {
         options.top = as_json ? JSON_TOP : RENDER_TEXT_TOP;
@@ -85,7 +94,7 @@ bool cli_print_closing(const char *run_path, bool quiet)
 const struct cli_command cli_report = {
     .name = "report",
     .summary = "Show what held memory in a run, live or ended",
-    .arguments = "[RUN] [--at end|peak|failure] [--top N] [--json]",
+    .arguments = "[RUN] [--at end|peak|failure] [--top N] [--json | --html FILE]",
     .help = "Shows how a run ended and what held its memory. RUN is an id or the start of\n"
             "one, a path, or a live pid. Left out, it is the newest run.\n"
             "\n"
@@ -95,9 +104,12 @@ const struct cli_command cli_report = {
             "  --top N      List the N largest groups; 0 lists all. The default is 12, or\n"
             "               100 with --json.\n"
             "  --json       Write JSON.\n"
+            "  --html FILE  Write a page that works offline, with a timeline, a flame graph\n"
+            "               and a table of up to 1,000 groups; - is stdout.\n"
             "\n"
             "Examples:\n"
             "  memtally report --at peak\n"
+            "  memtally report --html report.html\n"
             "  memtally report $(pgrep -f train.py) --json --top 0\n",
     .run = report,
 };

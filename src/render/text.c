@@ -29,7 +29,7 @@ static char *how_it_ended(const struct analysis_end *end)
     return must_format(end->how == ANALYSIS_RUNNING ? "is still running" : "vanished");
 }
 
-static char *headline(const struct analysis *analysis)
+char *render_headline(const struct analysis *analysis)
 {
     char duration[LAYOUT_DURATION_BYTES];
     uint64_t duration_ns = analysis_duration_ns(analysis);
@@ -45,7 +45,7 @@ static char *headline(const struct analysis *analysis)
 
 static void write_headline(const struct layout *layout, const struct analysis *analysis)
 {
-    char *sentence = headline(analysis);
+    char *sentence = render_headline(analysis);
     layout_paragraph(layout, analysis_ended_badly(&analysis->end) ? LAYOUT_ALARM : LAYOUT_STRONG,
                      "", "%s The record is %scomplete.", sentence, analysis->gap_count ? "in" : "");
     free(sentence);
@@ -133,7 +133,7 @@ static bool is_among_largest(const struct analysis *analysis, size_t index)
     return ahead < MOST_PROCESSES || !analysis->options.top;
 }
 
-static const char *moment_heading(const struct analysis *analysis)
+const char *render_moment_heading(const struct analysis *analysis)
 {
     for (size_t at = 0; at < analysis->process_count; at++) {
         if (analysis->processes[at].at == ANALYSIS_AT_FAILURE) {
@@ -168,7 +168,7 @@ static void write_devices(const struct layout *layout, const struct analysis *an
         }
     }
     fputc('\n', layout->out);
-    layout_paragraph(layout, LAYOUT_STRONG, "", "%s:%s", moment_heading(analysis),
+    layout_paragraph(layout, LAYOUT_STRONG, "", "%s:%s", render_moment_heading(analysis),
                      table.cell_count || analysis->group_count ? "" : " no recorded buffers.");
     layout_table(layout, &table);
     if (left_out) {
@@ -215,7 +215,7 @@ void render_text_brief(FILE *out, const struct analysis *analysis)
 {
     struct layout layout = layout_for(out);
     const struct analysis_device *device = render_highest_device(analysis);
-    char *sentence = headline(analysis);
+    char *sentence = render_headline(analysis);
     char peak[TEXT_SIZE_BYTES];
     if (device) {
         layout_paragraph(&layout, LAYOUT_PLAIN, "memtally: ", "%s Arrays peaked at %s on %s.",

@@ -11,6 +11,11 @@ void render_text(FILE *out, const struct analysis *analysis);
 /* Two or three lines, for a run that went well. */
 void render_text_brief(FILE *out, const struct analysis *analysis);
 
+/* "train.py was killed (SIGKILL) after 2.7 s.", unescaped. The caller frees it. */
+char *render_headline(const struct analysis *analysis);
+/* "Alive at the end". */
+const char *render_moment_heading(const struct analysis *analysis);
+
 /* The device, in any process, whose arrays peaked highest, or NULL. */
 const struct analysis_device *render_highest_device(const struct analysis *analysis);
 
@@ -18,5 +23,9 @@ const struct analysis_device *render_highest_device(const struct analysis *analy
 
 /* The table of the groups shown, and the source of their lines. */
 void render_text_groups(const struct layout *layout, const struct analysis *analysis);
+/* One cell, with a group's type or else its kind. */
+void render_what_cell(struct layout_table *table, const struct analysis_group *group);
+/* Three cells: that, its role and its name. */
+void render_group_cells(struct layout_table *table, const struct analysis_group *group);
 
 #endif

@@ -17,7 +17,7 @@ static const char *role_word(enum format_role role)
     return (size_t)role < COUNT_OF(words) ? words[role] : "";
 }
 
-static void add_what(struct layout_table *table, const struct analysis_group *group)
+void render_what_cell(struct layout_table *table, const struct analysis_group *group)
 {
     if (group->type.dtype || group->type.shape) {
         char *type = phrase_type(&group->type);
@@ -40,6 +40,13 @@ static const char *name_of(const struct analysis_group *group)
         return group->module;
     }
     return group->operation ? group->operation : "";
+}
+
+void render_group_cells(struct layout_table *table, const struct analysis_group *group)
+{
+    render_what_cell(table, group);
+    layout_cell(table, "%s", role_word(group->role));
+    layout_cell(table, "%s", name_of(group));
 }
 
 /* Blocks are on the host unless they say otherwise, so they call for no column of devices. */
@@ -96,9 +103,7 @@ static void write_table(const struct layout *layout, const struct analysis *anal
         layout_cell(&table, "%s%" PRIu64, group->bytes_per_pass ? "+" : "", group->count);
         layout_cell(&table, "%.0" PRIu32, pids_differ ? group->process->pid : 0);
         layout_cell(&table, "%s", devices_differ ? group->ledger->device : "");
-        add_what(&table, group);
-        layout_cell(&table, "%s", role_word(group->role));
-        layout_cell(&table, "%s", name_of(group));
+        render_group_cells(&table, group);
         layout_cell(&table, "%s", place);
         free(place);
     }
