@@ -26,6 +26,7 @@ static void add_to(int64_t *sum, int64_t more)
 void counts_add(struct observer_counts *sum, const struct observer_counts *more)
 {
     add_to(&sum->compiles, more->compiles);
+    add_to(&sum->compile_rounds, more->compile_rounds);
     add_to(&sum->executions, more->executions);
     add_to(&sum->failures, more->failures);
     raise_to(&sum->peak_array_bytes, more->peak_array_bytes);

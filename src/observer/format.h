@@ -47,7 +47,10 @@ struct observer_counts {
     /* The most that one execution added to the pool, and that execution's number. */
     int64_t pool_growth_bytes;
     int64_t pool_growth_execution;
-    int64_t reserved[4];
+    /* Compiles, with those that no execution came between counted as one. */
+    int64_t compile_rounds;
+    int64_t executions_at_last_compile;
+    int64_t reserved[2];
 };
 
 struct observer_load {

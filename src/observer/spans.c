@@ -81,6 +81,11 @@ static inline int64_t begin_for_model(memtally_model *model, enum memtally_event
     struct observer_counts *counts = &load->load.counts;
     bool is_first = !counts->executions && !counts->compiles;
     bool is_compile = kind == MEMTALLY_EVENT_COMPILE;
+    if (is_compile) {
+        counts->compile_rounds +=
+            !counts->compiles || counts->executions != counts->executions_at_last_compile;
+        counts->executions_at_last_compile = counts->executions;
+    }
     ++*(is_compile ? &counts->compiles : &counts->executions);
     cell_state(load)->load.holders++;
     cell->kind = kind;
