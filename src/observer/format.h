@@ -28,6 +28,8 @@ enum {
     OBSERVER_QUEUE_SLOTS = OBSERVER_QUEUE_LENGTH + 1,
     /* The last row takes the unloaded models that found no room. */
     OBSERVER_ROWS = 256,
+    OBSERVER_HISTORY_LENGTH = 128,
+    OBSERVER_HISTORY_LEAST_NS = 10000000,
     OBSERVER_FIRST_CELLS = 128,
     OBSERVER_SECTION_BYTES = 14 * FORMAT_BLOCK_BYTES,
 };
@@ -116,6 +118,18 @@ struct observer_losses {
     uint64_t events[7];
 };
 
+/* One of the longest spans that have ended, for timelines. Like a cell, it is whole if it has a
+ * key. */
+struct observer_past_span {
+    format_u64 key;
+    uint64_t kind;     /* enum memtally_event_kind */
+    uint64_t began_ns; /* monotonic */
+    uint64_t ended_ns;
+    int64_t peak_array_bytes;
+    uint64_t reserved[3];
+    char name[OBSERVER_NAME_BYTES];
+};
+
 struct observer_labels {
     format_u64 stamp;
     int64_t pressure_bytes;
@@ -145,6 +159,7 @@ struct observer_section {
     struct observer_cell cells[OBSERVER_FIRST_CELLS];
     struct observer_row rows[OBSERVER_ROWS];
     struct observer_slot queue[OBSERVER_QUEUE_SLOTS];
+    struct observer_past_span history[OBSERVER_HISTORY_LENGTH];
     /* The rest of the section is the writer's own. */
     uint64_t writer[];
 };
@@ -153,6 +168,6 @@ _Static_assert(sizeof(struct memtally_event) == 1280, "the format is fixed");
 _Static_assert(sizeof(struct observer_cell) == 512, "the format is fixed");
 _Static_assert(sizeof(struct observer_row) == 384, "the format is fixed");
 _Static_assert(sizeof(struct observer_header) == 4096, "the format is fixed");
-_Static_assert(sizeof(struct observer_section) == 840992, "the format is fixed");
+_Static_assert(sizeof(struct observer_section) == 865568, "the format is fixed");
 
 #endif

@@ -194,6 +194,9 @@ int span_end_slowly(struct observer *observer, struct observer_cell *cell, uint6
     if (event.should_log && !observer->settings->callbacks.replaces_queue) {
         log_event(observer, cell, &event, now_ns);
     }
+    if (is_for_history(observer, cell, now_ns)) {
+        history_add(observer, &event, cell->span.began_ns);
+    }
     span_release(observer, cell);
     unlock_and_tell(observer, observer->settings->callbacks.exit, &event);
     return MEMTALLY_OK;

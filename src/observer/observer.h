@@ -67,6 +67,9 @@ struct observer {
     /* The reading is stale from this time on, or once tracked bytes reach this. */
     uint64_t stale_at_ns;
     uint64_t stale_at_bytes;
+    /* A span of this length or more enters the history, in this place. */
+    uint64_t history_least_ns;
+    unsigned history_place;
     uint64_t serial;
     struct observer_cell *free_cells;
     struct observer_cell *newest_span;
@@ -260,6 +263,16 @@ struct observer *reading_refresh(struct observer *observer);
 struct observer_cell *load_attach(struct observer *observer, struct memtally_model *model);
 /* Call when the last holder lets go. */
 void load_retire(struct observer *observer, struct observer_cell *load);
+
+/* ---- history.c ---- */
+
+static inline bool is_for_history(const struct observer *observer, const struct observer_cell *cell,
+                                  uint64_t now_ns)
+{
+    return now_ns >= cell->span.began_ns + observer->history_least_ns;
+}
+
+void history_add(struct observer *observer, const struct memtally_event *event, uint64_t began_ns);
 
 /* ---- queue.c ---- */
 

@@ -45,6 +45,12 @@ static int compare_cells(const void *first, const void *second)
                    ((const struct observer_cell *)second)->key);
 }
 
+static int compare_past_spans(const void *first, const void *second)
+{
+    return compare(((const struct observer_past_span *)first)->began_ns,
+                   ((const struct observer_past_span *)second)->began_ns);
+}
+
 static int compare_events(const void *first, const void *second)
 {
     return compare(((const struct observer_queued *)first)->order,
@@ -57,11 +63,21 @@ static int compare_models(const void *first, const void *second)
                   ((const struct observer_model *)second)->name);
 }
 
+/* False if it has no key, or was reused meanwhile. */
+static bool copy_if_whole(void *copy, const void *live, size_t bytes, const format_u64 *live_key)
+{
+    uint64_t key = atomic_load_explicit(live_key, memory_order_acquire);
+    if (key) {
+        memcpy(copy, live, bytes);
+    }
+    atomic_thread_fence(memory_order_acquire);
+    return key && atomic_load_explicit(live_key, memory_order_relaxed) == key;
+}
+
 static bool copy_cells(struct source *source, const struct observer_cell *cells, size_t count)
 {
     for (const struct observer_cell *cell = cells; cell < cells + count; cell++) {
-        uint64_t key = atomic_load_explicit(&cell->key, memory_order_acquire);
-        if (key && source->cell_count == source->cell_room) {
+        if (source->cell_count == source->cell_room) {
             source->cell_room = 2 * source->cell_room + 16;
             void *grown = realloc(source->cells, source->cell_room * sizeof *cell);
             if (!grown) {
@@ -69,12 +85,10 @@ static bool copy_cells(struct source *source, const struct observer_cell *cells,
             }
             source->cells = grown;
         }
-        if (key) {
-            struct observer_cell *copy = &source->cells[source->cell_count];
-            memcpy(copy, cell, sizeof *cell);
+        struct observer_cell *copy = &source->cells[source->cell_count];
+        if (copy_if_whole(copy, cell, sizeof *cell, &cell->key)) {
             copy->name[sizeof copy->name - 1] = '\0';
-            atomic_thread_fence(memory_order_acquire);
-            source->cell_count += atomic_load_explicit(&cell->key, memory_order_relaxed) == key;
+            source->cell_count++;
         }
     }
     return true;
@@ -100,6 +114,15 @@ static const void *next_section(const struct format_header *header, size_t size,
     return NULL;
 }
 
+static void copy_history(struct observer_past_span *copies, const struct observer_past_span *live)
+{
+    for (size_t at = 0; at < OBSERVER_HISTORY_LENGTH; at++) {
+        if (!copy_if_whole(&copies[at], &live[at], sizeof *live, &live[at].key)) {
+            copies[at].key = 0;
+        }
+    }
+}
+
 /* A change that is committed meanwhile may tear the copy, so then it is taken again. */
 static bool copy_sections(struct source *source, size_t size)
 {
@@ -117,6 +140,7 @@ static bool copy_sections(struct source *source, size_t size)
         memcpy(source->section, live, sizeof *live);
         source->section->header.commit = commit;
         source->cell_count = 0;
+        copy_history(source->section->history, live->history);
         copied = copy_cells(source, live->cells, OBSERVER_FIRST_CELLS);
         for (const void *more; (more = next_section(source->header, size, &at, &end, &bytes));) {
             copied = copied && copy_cells(source, more, bytes / sizeof(struct observer_cell));
@@ -163,6 +187,21 @@ static void list_spans(const struct source *source, struct observer_snapshot *sn
             span->load = named->load;
         }
     }
+}
+
+static void list_history(const struct source *source, struct observer_snapshot *snapshot)
+{
+    for (size_t at = 0; at < OBSERVER_HISTORY_LENGTH; at++) {
+        const struct observer_past_span *span = &source->section->history[at];
+        if (span->key && span->kind >= MEMTALLY_EVENT_COMPILE &&
+            span->kind <= MEMTALLY_EVENT_PHASE && span->began_ns < span->ended_ns) {
+            struct observer_past_span *copy = &snapshot->history[snapshot->history_count++];
+            *copy = *span;
+            copy->name[sizeof copy->name - 1] = '\0';
+        }
+    }
+    qsort(snapshot->history, snapshot->history_count, sizeof *snapshot->history,
+          compare_past_spans);
 }
 
 static void add_model(struct observer_snapshot *snapshot, const char *name,
@@ -310,6 +349,7 @@ struct observer_snapshot *observer_snapshot_read(const void *record, size_t size
         source.section && copy_sections(&source, size) ? allocate_snapshot(&source) : NULL;
     if (snapshot) {
         list_spans(&source, snapshot);
+        list_history(&source, snapshot);
         list_models(&source, snapshot);
         list_events(&source, running, snapshot);
         derive_events(&source, running, snapshot);

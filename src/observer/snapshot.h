@@ -42,6 +42,9 @@ struct observer_snapshot {
     /* Oldest first. Once the process has ended, the final counts of chosen loads follow. */
     struct observer_queued *events;
     size_t event_count;
+    /* The longest spans that have ended, of 10 ms or more, in order of beginning. */
+    struct observer_past_span history[OBSERVER_HISTORY_LENGTH];
+    size_t history_count;
     /* By enum memtally_reason. */
     uint64_t lost_events[MEMTALLY_REASON_ENDING + 1];
     /* How the process ended, as far as its record tells. Meaningless while it runs. */

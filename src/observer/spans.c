@@ -240,7 +240,7 @@ static inline int end(int64_t span, const struct span_failure *failure,
     }
     uint64_t now_ns = clock_now(&observer->clock);
     if (failure || cell->span.weight || observer->settings->callbacks.exit ||
-        reading_is_stale(observer, now_ns) ||
+        reading_is_stale(observer, now_ns) || is_for_history(observer, cell, now_ns) ||
         is_under_pressure(observer, cell->span.before.remaining_bytes) ||
         is_under_pressure(observer, observer->reading.remaining_bytes)) {
         return span_end_slowly(observer, cell, now_ns, failure, result);

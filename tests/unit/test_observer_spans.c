@@ -1,6 +1,7 @@
 /* Peaks, counts, limits, bad input, and what a reader finds. */
 #include <pthread.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "observer/settings.h"
 #include "observer_fixture.h"
@@ -72,6 +73,29 @@ static void growth_is_what_a_model_leaves_for_good(void **state)
     memtally_model_close(leaky);
     memtally_model_close(tidy);
     memtally_model_close(training);
+}
+
+static void the_history_keeps_the_longest_spans(void **state)
+{
+    (void)state;
+    enum { SPANS = 2 * OBSERVER_HISTORY_LENGTH };
+    int64_t spans[SPANS];
+    for (int at = 0; at < SPANS; at++) {
+        spans[at] = memtally_span_begin("nested");
+        usleep(at == OBSERVER_HISTORY_LENGTH - 1 || at == SPANS - 1 ? 12000 : 0);
+    }
+    for (int at = SPANS; at--;) {
+        memtally_span_end(spans[at], NULL);
+    }
+    struct observer_snapshot *snapshot = read_as_dead();
+    assert_int_equal(snapshot->history_count, OBSERVER_HISTORY_LENGTH);
+    for (size_t at = 0; at < snapshot->history_count; at++) {
+        const struct observer_past_span *span = &snapshot->history[at];
+        assert_in_range(span->key, spans[0], spans[OBSERVER_HISTORY_LENGTH - 1]);
+        assert_true(span->ended_ns - span->began_ns > 20000000);
+        assert_string_equal(span->name, "nested");
+    }
+    observer_snapshot_free(snapshot);
 }
 
 static void loading_for_ever_takes_no_more_room_and_loses_no_count(void **state)
@@ -283,6 +307,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         OBSERVER_TEST(overlapping_spans_match_a_plain_count),
         OBSERVER_TEST(growth_is_what_a_model_leaves_for_good),
+        OBSERVER_TEST(the_history_keeps_the_longest_spans),
         OBSERVER_TEST(loading_for_ever_takes_no_more_room_and_loses_no_count),
         OBSERVER_TEST(open_spans_are_refused_only_past_the_limit),
         OBSERVER_TEST(an_unmatched_end_changes_nothing),
