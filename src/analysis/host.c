@@ -48,7 +48,7 @@ static uint64_t peak_at_death(const struct analysis *analysis,
     const struct reader_watch *watch = analysis->job.watch;
     uint64_t peak =
         process->watched ? process->watched->ending.peak_resident_bytes : FORMAT_UNKNOWN;
-    if (peak >> 60 || peak <= watch->retired_peak_bytes) {
+    if (peak >> 60 || process->watched->flags & WATCH_PROCESS_INHERITED_PEAK || peak <= watch->retired_peak_bytes) {
         return FORMAT_UNKNOWN;
     }
     for (size_t at = 0; at < watch->process_count; at++) {

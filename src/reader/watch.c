@@ -179,6 +179,7 @@ struct reader_watch *reader_watch_parse(const void *data, size_t size)
     watch->heartbeat_ns = header->heartbeat_ns;
     watch->retired_count = header->retired_count;
     watch->retired_peak_bytes = header->retired_peak_bytes;
+    watch->retired_with_events = header->retired_with_events;
     watch->cgroup_oom_kills = header->cgroup_oom_kills;
     COPY_PUBLISHED(watch, header, limit);
     TERMINATE(watch->limit.where);

@@ -37,6 +37,7 @@ struct reader_watch {
     uint64_t heartbeat_ns;
     uint64_t retired_count;
     uint64_t retired_peak_bytes;
+    uint64_t retired_with_events;
     uint64_t cgroup_oom_kills;
     struct watch_limit limit;
     struct watch_point peak;

@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #ifdef __linux__
+#include <linux/magic.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #endif
 
@@ -22,22 +24,24 @@
 static bool is_safe_to_map(const char *path)
 {
 #ifdef __linux__
-    static const uint32_t safe_types[] = {
-        0xEF53,     /* ext4 */
-        0x58465342, /* XFS */
-        0x01021994, /* tmpfs */
-        0x858458F6, /* ramfs */
-        0x794C7630, /* overlayfs */
-        0xF2F52010, /* F2FS, as on Android */
-    };
-    struct statfs system = {0};
-    statfs(path, &system);
-    for (size_t at = 0; at < sizeof safe_types / sizeof *safe_types; at++) {
-        if ((uint32_t)system.f_type == safe_types[at]) {
-            return true;
-        }
+    struct statfs system;
+    struct stat facts;
+    if (statfs(path, &system) != 0 || stat(path, &facts) != 0) {
+        return false;
     }
-    return false;
+    switch ((uint32_t)system.f_type) {
+    case TMPFS_MAGIC:
+    case RAMFS_MAGIC:
+    case OVERLAYFS_SUPER_MAGIC:
+        return true;
+    case EXT4_SUPER_MAGIC:
+    case XFS_SUPER_MAGIC:
+    case F2FS_SUPER_MAGIC:
+        /* 9p gives its server's type as its own, but has no block device. */
+        return major(facts.st_dev) != 0;
+    default:
+        return false;
+    }
 #else
     /* An app has its own container and nowhere else to go. */
     (void)path;

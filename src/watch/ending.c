@@ -38,8 +38,33 @@ static void seek_killer(struct supervisor *supervisor, struct watched *process)
     }
 }
 
-static void set_ending(struct watch_ending *ending, const struct watch_reaped *reaped)
+static bool may_be_parents_peak(const struct supervisor *supervisor, const struct watched *process,
+                                uint64_t peak_bytes)
 {
+    if (process == supervisor->command || peak_bytes == FORMAT_UNKNOWN ||
+        (process->record && process->record->flags & FORMAT_FORKED)) {
+        return false;
+    }
+    uint64_t parents = FORMAT_UNKNOWN;
+    for (size_t at = 0; at < supervisor->tree.count; at++) {
+        const struct watched *parent = supervisor->tree.processes[at];
+        if (parent->entry->pid == process->entry->parent_pid) {
+            char status[4096];
+            watch_reread(parent->status, status, sizeof status);
+            parents = bytes_max_known(proc_field(status, "VmHWM:"), parent->sample.resident.peak_bytes);
+        }
+    }
+    /* The kernel's figures are a little rough. */
+    return bytes_over(peak_bytes, MIB) <= parents;
+}
+
+static void set_ending(const struct supervisor *supervisor, struct watched *process,
+                       const struct watch_reaped *reaped)
+{
+    struct watch_ending *ending = &process->entry->ending;
+    if (may_be_parents_peak(supervisor, process, reaped->peak_resident_bytes)) {
+        process->entry->flags |= WATCH_PROCESS_INHERITED_PEAK;
+    }
     ending->code = reaped->code;
     ending->peak_resident_bytes = reaped->peak_resident_bytes;
     ending->how = reaped->how;
@@ -60,7 +85,7 @@ void ending_note(struct supervisor *supervisor, struct watched *process, int zom
         seek_killer(supervisor, process);
     }
     process->entry->ending.monotonic_ns = reaped.monotonic_ns;
-    set_ending(&process->entry->ending, &reaped);
+    set_ending(supervisor, process, &reaped);
     process->ended = true;
     close(process->statm);
     close(process->status);
@@ -75,6 +100,6 @@ void ending_hear_parent(struct supervisor *supervisor, struct watched *process)
         reaped_find(supervisor->header, process->entry, &reaped) &&
         !tree_find(&supervisor->tree, reaped.pid) &&
         reaped.monotonic_ns < ending->monotonic_ns + 10 * SECOND_NS) {
-        set_ending(ending, &reaped);
+        set_ending(supervisor, process, &reaped);
     }
 }

@@ -181,6 +181,8 @@ enum watch_process_flag {
     /* The preloaded library cannot get into it. */
     WATCH_PROCESS_STATIC = 8,
     WATCH_PROCESS_PRIVILEGED = 16,
+    /* The peak in its ending may be its parent's, which the kernel carries across exec. */
+    WATCH_PROCESS_INHERITED_PEAK = 32,
 };
 
 struct watch_process {
@@ -253,6 +255,8 @@ struct watch_header {
     struct watch_point recent[WATCH_RECENT_POINTS];
     struct watch_reaped reaped[WATCH_REAPED_SLOTS];
     struct watch_gpu gpus[WATCH_MAX_GPUS];
+    /* Of the records that were dropped, those in which the observer had been at work. */
+    uint64_t retired_with_events;
 };
 
 /* Entry n is at WATCH_HEADER_BYTES + n * WATCH_PROCESS_BYTES. The slack is zero, for later use. */

@@ -50,6 +50,8 @@ struct watched {
     uint64_t image;
     uint64_t next_identify_ns;
     const struct format_header *record;
+    /* None had turned up by the first listing after its end. */
+    bool has_no_record;
     uint64_t failure_event;
     /* Goes on after the exit mark, unlike the one in the entry. */
     struct watch_sample sample;

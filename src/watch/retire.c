@@ -38,8 +38,19 @@ bool retire_is_trivial(const struct format_header *record)
 
 static uint64_t peak_of(const struct watched *process)
 {
-    return bytes_max_known(parts_resident(&PUBLISHED(process->entry, peak)->resident),
-                           process->entry->ending.peak_resident_bytes);
+    const struct watch_process *entry = process->entry;
+    uint64_t sampled = parts_resident(&PUBLISHED(entry, peak)->resident);
+    return entry->flags & WATCH_PROCESS_INHERITED_PEAK
+               ? sampled
+               : bytes_max_known(sampled, entry->ending.peak_resident_bytes);
+}
+
+/* A fork that was on its way to exec is as large as its parent, but has added nothing. */
+static bool is_small(const struct watched *process)
+{
+    bool is_copy = process->entry->flags & WATCH_PROCESS_FORKED && !process->record;
+    return (is_copy ? PUBLISHED(process->entry, peak)->private_bytes : peak_of(process)) <
+           TRIVIAL_RESIDENT_BYTES;
 }
 
 static enum interest interest_of(const struct watched *process)
@@ -58,7 +69,7 @@ static enum interest interest_of(const struct watched *process)
     if (has_events(process->record)) {
         return HAS_EVENTS;
     }
-    return retire_is_trivial(process->record) && peak_of(process) < TRIVIAL_RESIDENT_BYTES
+    return retire_is_trivial(process->record) && is_small(process)
                ? TRIVIAL
                : ORDINARY;
 }
@@ -68,6 +79,7 @@ static void retire(struct supervisor *supervisor, size_t at)
     struct tree *tree = &supervisor->tree;
     struct watch_header *header = supervisor->header;
     struct watched *process = tree->processes[at];
+    header->retired_with_events += has_events(process->record);
     records_unmap(process);
     records_delete(&supervisor->records, process->entry->record);
     process->entry->serial = 0;
@@ -96,7 +108,7 @@ void retire_finished(struct supervisor *supervisor, bool at_end)
         for (size_t at = 0; at < tree->count; at++) {
             const struct watched *process = tree->processes[at];
             const struct watch_ending *ending = &process->entry->ending;
-            if (!process->ended || process == supervisor->command) {
+            if (!process->ended || process == supervisor->command || !(process->record || process->has_no_record)) {
                 continue;
             }
             if (!at_end && ending->how == WATCH_GONE &&

@@ -8,6 +8,9 @@
 #include "watch/internal.h"
 #include "watch/launch.h"
 
+/* PF_FORKNOEXEC, in the flags of /proc/PID/stat. */
+enum { FORKED_WITHOUT_EXEC = 0x40 };
+
 static void name_process(struct supervisor *supervisor, struct watched *process)
 {
     struct watch_process *entry = process->entry;
@@ -38,12 +41,20 @@ static void identify(struct supervisor *supervisor, struct watched *process)
         return;
     }
     const struct watched *parent = tree_find(&supervisor->tree, entry->parent_pid);
-    bool forked = !process->image && parent && parent->image == image;
+    bool forked = proc_stat_field(stat, 9) & FORKED_WITHOUT_EXEC;
+    if (entry->flags & WATCH_PROCESS_FORKED && !process->record) {
+        /* Until now it was a copy of its parent, which says nothing of this program. */
+        process->sample = (struct watch_sample){0};
+        PUBLISH(entry, peak, process->sample);
+        PUBLISH(entry, last, process->sample);
+        entry->series[entry->series_turn & 1].count = 0;
+    }
+    process->last_statm[0] = '\0';
     process->image = image;
     process->has_next_share = false;
     process->surveyed = (struct watch_sample){0};
     process->share = (struct share){.repeated_anonymous_bytes =
-                                        forked ? parent->sample.resident.anonymous_bytes : 0};
+                                        forked && parent ? parent->sample.resident.anonymous_bytes : 0};
     entry->flags =
         (entry->flags & ~(uint32_t)WATCH_PROCESS_FORKED) | (forked ? WATCH_PROCESS_FORKED : 0);
     name_process(supervisor, process);
@@ -139,10 +150,6 @@ static void advance(struct supervisor *supervisor, struct watched *process,
 {
     const struct watch_sample *previous = &process->sample;
     uint64_t anonymous = next->resident.anonymous_bytes;
-    if (supervisor->now_ns >= process->next_identify_ns ||
-        anonymous < previous->resident.anonymous_bytes / 2) {
-        identify(supervisor, process);
-    }
     uint64_t freed = records_read_totals(process->record, next);
     uint64_t returned = bytes_over(next->resident.peak_bytes, parts_resident(&next->resident));
     next->reusable_bytes = bytes_over(freed, returned);
@@ -160,6 +167,22 @@ static void advance(struct supervisor *supervisor, struct watched *process,
     sample_note_failure(supervisor, process);
 }
 
+/* After vfork and until exec, a child has no memory of its own. A real fork maps fewer pages. */
+static bool borrows_memory(const struct supervisor *supervisor, const struct watched *process,
+                           const char *statm)
+{
+    const struct watched *parent = tree_find(&supervisor->tree, process->entry->parent_pid);
+    char parents[sizeof process->last_statm];
+    return parent && (strcmp(statm, parent->last_statm) == 0 ||
+                      (watch_reread(parent->statm, parents, sizeof parents) &&
+                       strcmp(statm, parents) == 0));
+}
+
+static uint64_t size_in(const char *statm)
+{
+    return strtoull(statm, NULL, 10);
+}
+
 void sample_process(struct supervisor *supervisor, struct watched *process)
 {
     const struct oom_kills *kills = supervisor->pressure.kills;
@@ -168,6 +191,14 @@ void sample_process(struct supervisor *supervisor, struct watched *process)
         if (supervisor->tree.visible) {
             ending_note(supervisor, process, -1);
         }
+        return;
+    }
+    if (supervisor->now_ns >= process->next_identify_ns || size_in(statm) < size_in(process->last_statm) / 2) {
+        identify(supervisor, process);
+    }
+    if (process->entry->flags & WATCH_PROCESS_FORKED && !process->sample.monotonic_ns &&
+        !process->record && borrows_memory(supervisor, process, statm)) {
+        process->next_identify_ns = 0;
         return;
     }
     struct watch_sample next = process->sample;

@@ -97,6 +97,7 @@ static bool sample_all(struct supervisor *supervisor, bool at_end)
     records_find_new(supervisor, at_end);
     for (size_t at = 0; at < tree->count; at++) {
         struct watched *process = tree->processes[at];
+        process->has_no_record = !process->record && (process->ended || at_end);
         (process->ended ? ending_hear_parent : sample_process)(supervisor, process);
     }
     retire_finished(supervisor, at_end);
@@ -104,14 +105,19 @@ static bool sample_all(struct supervisor *supervisor, bool at_end)
     return killed;
 }
 
-static void add_point(struct supervisor *supervisor)
+/* Returns whether the run is climbing to its limit so fast that few more rounds are left. */
+static bool add_point(struct supervisor *supervisor)
 {
     struct watch_point point = tree_total(supervisor);
-    if (point.process_count) {
-        supervisor->point = point;
-        pressure_read_limits(supervisor);
-        timeline_add(supervisor->header, &supervisor->point);
+    if (!point.process_count) {
+        return false;
     }
+    uint64_t climb =
+        bytes_over(point.resident_bytes, PUBLISHED(supervisor->header, peak)->resident_bytes);
+    supervisor->point = point;
+    pressure_read_limits(supervisor);
+    timeline_add(supervisor->header, &supervisor->point);
+    return climb > supervisor->point.remaining_bytes / 8;
 }
 
 struct timespec supervisor_tick(struct supervisor *supervisor)
@@ -120,7 +126,7 @@ struct timespec supervisor_tick(struct supervisor *supervisor)
     if (supervisor->now_ns >= supervisor->next_tick_ns) {
         bool killed = sample_all(supervisor, false);
         survey_continue(supervisor);
-        add_point(supervisor);
+        bool near_the_end = add_point(supervisor);
 
         /* One slow round, as when many workers start, should not blind the next second. */
         uint64_t cpu_ns = watch_cpu_ns();
@@ -132,6 +138,7 @@ struct timespec supervisor_tick(struct supervisor *supervisor)
         uint64_t interval_ns =
             bytes_min(bytes_max(supervisor->tick_cost_ns * SAMPLING_SHARE, SHORTEST_INTERVAL_NS),
                       LONGEST_INTERVAL_NS);
+        interval_ns = near_the_end ? SHORTEST_INTERVAL_NS : interval_ns;
         supervisor->next_tick_ns = supervisor->now_ns + (killed ? SECOND_LOOK_NS : interval_ns);
     }
     uint64_t wait_ns = supervisor->next_tick_ns - supervisor->now_ns;

@@ -1,0 +1,287 @@
+"""Resident memory and the process tree, against what the kernel says of the same processes."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import GIB, MEMTALLY, MIB, groups
+from watch_support import HOG, eventually, started
+
+
+def near(figure, mib, slack=2):
+    return figure is not None and abs(figure - mib * MIB) <= slack * MIB
+
+
+def sole_host(report):
+    (process,) = report["processes"]
+    host = process["host"]
+    assert all(part >= 0 for part in host["parts"].values())
+    assert sum(host["parts"].values()) == host["resident_bytes"]
+    return host
+
+
+def killed_hog(box, *steps):
+    assert box.run(HOG, *steps, "raise=9").returncode == -9
+    return box.report()
+
+
+def kernel_figure(pid, file, field):
+    lines = Path(f"/proc/{pid}/{file}").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field + ":"))
+
+
+def process_of(report, pid):
+    return next((process for process in report["processes"] if process["pid"] == pid), None)
+
+
+# With no pause, the program dies before any sample can see what it has done.
+PAUSES = pytest.mark.parametrize("pause", ["sleep=0", "sleep=400"])
+
+
+@PAUSES
+def test_a_kill_far_from_any_limit_is_no_oom_and_the_last_bytes_count(box, pause):
+    report = killed_hog(box, "touch=30", "touch=20", "track=20", pause)
+    host = sole_host(report)
+    assert near(host["parts"]["arrays"], 20)
+    assert near(host["parts"]["heap"], 30)
+    assert near(report["job"]["peak_resident_bytes"], 52)
+    assert report["end"]["oom"] == "no"
+
+
+@PAUSES
+def test_untouched_memory_is_allocated_but_not_resident(box, pause):
+    report = killed_hog(box, "reserve=1024", "write=16", pause)
+    host = sole_host(report)
+    assert groups(report, kind="heap")[0]["bytes"] == GIB
+    assert near(host["parts"]["heap"], 16)
+    assert near(host["untouched_bytes"], 1008)
+    assert (report["end"]["oom"], report["findings"]) == ("no", [])
+
+
+def test_pages_that_were_only_read_are_not_resident(box):
+    steps = ("fragment=1024", "reserve=200", "read=200", "ready", "await")
+    with started(box, HOG, *steps) as run:
+        run.stdout.readline()
+        eventually(lambda: near(box.report()["processes"][0]["host"]["parts"]["heap"], 4, 1))
+
+
+def test_freed_memory_that_stays_resident(box):
+    with started(box, HOG, "fragment=1024", "ready", "await") as run:
+        pid = int(run.stdout.readline())
+        resident = kernel_figure(pid, "status", "VmRSS")
+        eventually(lambda: box.report()["processes"][0]["host"]["resident_bytes"] == resident)
+        report = box.report()
+    host = sole_host(report)
+    assert groups(report, kind="heap")[0]["bytes"] == 4 * MIB
+    assert near(host["parts"]["heap"], 4, 0.5)
+    assert near(host["parts"]["unexplained"], 60)
+    assert near(host["retained_bytes"], 60)
+
+
+@PAUSES
+def test_a_mapped_file_is_named_apart_from_its_copy(box, pause):
+    (box.folder / "weights.bin").write_bytes(b"w" * 64 * MIB)
+    host = sole_host(killed_hog(box, "weights=32", "read=32", "copy=32", pause))
+    assert near(host["parts"]["heap"], 32)
+    assert near(host["parts"]["mapped_files"], 34)
+    file = host["files"][0]
+    assert (file["path"], file["mapped_bytes"]) == (str(box.folder / "weights.bin"), 32 * MIB)
+    assert near(file["resident_bytes"], 32)
+    assert "weights.bin" in box.memtally("report").stdout
+
+
+def test_the_peak_is_kept_and_can_be_broken_down(box):
+    report = killed_hog(box, "touch=80", "sleep=100", "free", "touch=5", "sleep=100")
+    assert near(sole_host(report)["resident_bytes"], 7)
+    assert near(report["job"]["peak_resident_bytes"], 82)
+    assert near(sole_host(box.report("--at", "peak"))["parts"]["heap"], 80)
+
+
+def test_a_forked_worker_that_only_reads_gains_private_memory(box):
+    script = box.script("""
+        import os, sys
+        numbers = list(range(1000, 1_001_000))
+        if not os.fork():
+            for _ in range(2):
+                print(os.getpid(), flush=True)
+                sys.stdin.readline()
+                for number in numbers: pass
+            os._exit(0)
+        os.wait()
+    """)
+
+    def private_bytes():
+        worker = process_of(box.report(), pid)
+        return worker and worker["host"]["private_bytes"]
+
+    with started(box, sys.executable, script) as run:
+        pid = int(run.stdout.readline())
+        eventually(lambda: near(private_bytes(), 1))
+        print(file=run.stdin, flush=True)
+        run.stdout.readline()
+        truth = kernel_figure(pid, "smaps_rollup", "Private_Dirty")
+        assert near(truth, 32, 3)
+        eventually(lambda: near(private_bytes(), truth / MIB))
+        assert not groups(box.report(), pid=pid)
+
+
+def test_pages_shared_by_fork_or_mapping_count_once(box):
+    worker = ("{", "read=60", "touch=25", "ready", "await", "}")
+    with started(box, HOG, "touch=100", "shared=60", "write=60", *worker * 3, "wait=3") as run:
+        workers = [int(run.stdout.readline()) for _ in range(3)]
+        parent = process_of(box.report(), workers[0])["parent_pid"]
+        truth = sum(kernel_figure(pid, "smaps_rollup", "Pss") for pid in [parent, *workers])
+        assert near(truth, 235, 3)
+        eventually(lambda: near(box.report()["job"]["timeline"][-1]["resident_bytes"], 237, 4))
+        run.communicate("\n\n\n")
+    report = box.report()
+    assert near(report["job"]["peak_resident_bytes"], 237, 6)
+    assert [process["end"]["status"] for process in report["processes"]] == [0] * 4
+
+
+def test_the_trees_peak_is_simultaneous_and_not_a_sum_of_peaks(box):
+    box.run("sh", "-c", f"for turn in 1 2 3; do {HOG} touch=50 sleep=100; done; true")
+    report = box.report()
+    assert len(report["processes"]) == 4
+    assert near(report["job"]["peak_resident_bytes"], 53, 3)
+
+
+@pytest.mark.parametrize(
+    "wait", ["os.wait()", "os.waitpid(pid, 0)", "os.wait3(0)", "os.waitid(os.P_ALL, 0, os.WEXITED)"]
+)
+def test_how_a_worker_ended_is_heard_from_its_parent(box, wait):
+    box.python(f"""
+        import os
+        for end in (lambda: os.kill(os.getpid(), 6), lambda: os._exit(7)):
+            if not (pid := os.fork()):
+                kept = bytearray(2 << 20)
+                end()
+            {wait}
+    """)
+    ends = [(p["end"]["signal"], p["end"]["status"]) for p in box.report()["processes"]]
+    assert ends == [(None, 0), (6, None), (None, 7)]
+
+
+def test_a_thousand_short_lived_workers_leave_few_records_and_the_odd_ones_stay(box):
+    steps = ("{", "touch=2", "}", "wait=1") * 500
+    odd = ("{", "touch=1", "raise=11", "}", "wait=1", "{", "touch=60", "}", "wait=1")
+    assert box.run(HOG, *steps, *odd, *steps).returncode == 0
+    report = box.report()
+    assert len(list(box.runs.glob("*/*.record"))) <= 33
+    assert len(report["processes"]) + report["job"]["retired_processes"] == 1003
+    assert 11 in [process["end"]["signal"] for process in report["processes"]]
+    assert max(process["host"]["peak_resident_bytes"] for process in report["processes"]) > 60 * MIB
+    assert report["complete"]
+
+
+def test_helpers_and_programs_that_exec_leave_nothing(box):
+    script = f"echo a | cat | sort >/dev/null; exec env {HOG} touch=9 raise=9"
+    box.run("bash", "-c", script.replace("sort", "sort -S200K"))
+    report = box.report()
+    assert [process["title"] for process in report["processes"]] == ["hog"]
+    assert report["run"]["title"] == "hog"
+    assert len(list(box.runs.glob("*/*.record"))) == 1
+
+
+@pytest.mark.parametrize("options", ["", "preexec_fn=int"], ids=["vfork", "fork"])
+def test_a_large_parents_helpers_are_not_taken_to_be_as_large(box, options):
+    box.python(f"""
+        import subprocess
+        kept = b"x" * (60 << 20)
+        for _ in range(150):
+            subprocess.run(["sleep", "0.002"], {options})
+    """)
+    report = box.report()
+    assert len(report["processes"]) == 1
+    assert report["job"]["peak_resident_bytes"] < report["processes"][0]["host"]["peak_resident_bytes"] + 8 * MIB
+
+
+def test_a_worker_in_a_pid_namespace_of_its_own_is_one_process(box):
+    isolate = ("unshare", "--map-root-user", "--pid", "--fork")
+    with started(box, *isolate, HOG, "touch=30", "ready", "await") as run:
+        assert run.stdout.readline() == "1\n"
+        eventually(lambda: near(box.report()["processes"][0]["host"]["parts"]["heap"], 30))
+        assert len(box.report()["processes"]) == 2
+
+
+def test_a_static_program_gets_a_timeline_a_verdict_and_a_gap(box):
+    with started(box, "busybox", "sh", "-c", "echo $$; read line; kill -9 $$") as run:
+        run.stdout.readline()
+        eventually(lambda: box.report()["job"]["timeline"])
+        run.communicate("\n")
+    report = box.report()
+    assert (report["end"]["signal"], report["end"]["oom"]) == (9, "no")
+    assert report["gaps"] == ["busybox is statically linked, so its buffers are not listed."]
+    assert report["processes"][0]["host"]["parts"]["heap"] is None
+
+
+def test_a_program_whose_environment_was_cleared_is_a_gap(box):
+    with started(box, "env", "-i", HOG, "touch=30", "ready", "await") as run:
+        run.stdout.readline()
+        (gap,) = eventually(lambda: box.report()["gaps"])
+    assert gap == "hog ran without memtally's library, so its buffers are not listed."
+
+
+def test_a_failed_allocation_is_confirmed_with_its_limit(box):
+    script = box.script("kept = []\nwhile True: kept.append(b'x' * (8 << 20))")
+    assert box.run("prlimit", f"--as={300 * MIB}", sys.executable, script).returncode == 1
+    report = box.report()
+    assert report["end"]["oom"] == "confirmed"
+    assert "An allocation of 8.0 MiB failed" in report["end"]["evidence"][0]
+    assert sole_host(report)["parts"]["heap"] > 250 * MIB
+
+
+def test_a_failure_that_was_handled_is_no_oom(box):
+    box.python("try: bytearray(1 << 60)\nexcept MemoryError: pass")
+    assert box.report()["end"]["oom"] == "no"
+
+
+def test_a_bus_error_with_room_in_shared_memory_is_no_oom(box):
+    box.run(HOG, "shared=1", "write=1", "raise=7")
+    assert box.report()["end"]["oom"] == "no"
+
+
+def test_a_process_that_only_called_start_gets_a_timeline_and_a_verdict(box):
+    source = """
+        import json, os, subprocess, sys, memtally
+        memtally.start()
+        kept = b"x" * (40 << 20)
+        def sampled():
+            report = json.loads(subprocess.check_output([sys.argv[1], "report", "--json"]))
+            return any(point["resident_bytes"] > len(kept) for point in report["job"]["timeline"])
+        while not sampled(): pass
+        os.kill(os.getpid(), 9)
+    """
+    assert box.execute(sys.executable, box.script(source), MEMTALLY).returncode == -9
+    assert box.report()["end"]["how"] == "vanished"
+    eventually(lambda: box.report()["end"]["oom"] == "no")
+    assert box.report()["processes"][0]["host"]["resident_bytes"] > 40 * MIB
+
+
+def test_a_real_native_program_gets_a_useful_report(box):
+    lines = "".join(f"{number * 7919 % 1000003}\n" for number in range(1_000_000))
+    result = box.run("sort", "--parallel=1", "-S200M", "-o", "/dev/null", input=lines)
+    assert result.returncode == 0
+    report = box.report("--at", "peak")
+    host = sole_host(report)
+    assert near(groups(report, kind="heap")[0]["bytes"], 200)
+    # The text, and 32 bytes for each line, with half as much again for merging.
+    assert near(host["parts"]["heap"], (len(lines) + 48e6) / MIB, 3)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: data[:1000], "is truncated"),
+        (lambda data: b"x" + data[1:], "is corrupt"),
+        (lambda data: data[:8] + b"\x63" + data[9:], "was written by a newer memtally"),
+    ],
+)
+def test_a_damaged_run_file_is_a_gap(box, damage, message):
+    killed_hog(box, "touch=3")
+    (file,) = box.runs.glob("*/run.watch")
+    file.write_bytes(damage(file.read_bytes()))
+    report = box.report()
+    assert report["gaps"] == [f"The file run.watch {message}, so the timeline is missing."]
+    assert groups(report, kind="heap")[0]["bytes"] == 3 * MIB
