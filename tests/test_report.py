@@ -310,3 +310,16 @@ def test_a_record_of_format_1_still_opens(box):
     (group,) = json.loads(text_report(box, path, "--json"))["groups"]
     wanted = {"bytes": 24, "dtype": "float32", "shape": [2, 3], "line": 7, "module": "head"}
     assert wanted.items() <= group.items()
+
+
+def test_a_guest_record_joins_its_process(box):
+    record(box, "track(1, 100); track(2, 7, 'webgpu:0')")
+    path = only_record(box)
+    guest = bytearray(path.read_bytes())
+    guest[25] |= 1  # FORMAT_GUEST, in the header's flags
+    path.with_name("1-guest-1.record").write_bytes(guest)
+    report = box.report()
+    (process,) = report["processes"]
+    assert sizes(report) == [100, 100, 7, 7]
+    totals = {"array_bytes": 200, "array_count": 2, "peak_array_bytes": None}
+    assert process["devices"]["cpu"] == totals

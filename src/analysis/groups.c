@@ -6,9 +6,14 @@
 #include "reader/memory.h"
 #include "record/record.h"
 
-/* Finds a process's groups by key. Each entry is one more than an index, or 0. */
+struct table_entry {
+    uint32_t number; /* one more than a group's index, or 0 */
+    uint32_t hash;   /* spares a visit to a group that cannot match */
+};
+
+/* Finds a process's groups by key. */
 struct table {
-    uint32_t *entries;
+    struct table_entry *entries;
     unsigned shift;
 };
 
@@ -50,12 +55,17 @@ static bool same_key(const struct analysis_group *first, const struct analysis_g
 
 static struct analysis_group group_of_one(struct analysis_process *process, uint32_t member)
 {
-    const struct reader_buffer *buffer = &process->list.buffers[member];
+    struct reader_buffer *buffer = &process->list.buffers[member];
     const struct names_site *site = names_site(process, buffer->site);
+    const struct reader_ledger *ledger = &process->file->record.ledgers[buffer->ledger];
+    if (!analysis_role_name(buffer->role)) {
+        buffer->role =
+            (uint8_t)(ledger->kind == FORMAT_KIND_ARRAY ? site->role : FORMAT_ROLE_UNKNOWN);
+    }
     process->next_member[member] = ANALYSIS_NO_MEMBER;
     return (struct analysis_group){
         .process = process,
-        .ledger = &process->file->record.ledgers[buffer->ledger],
+        .ledger = ledger,
         .bytes = buffer->bytes,
         .count = 1,
         .type = names_type(process, buffer->shape),
@@ -64,7 +74,7 @@ static struct analysis_group group_of_one(struct analysis_process *process, uint
         .label = names_label(process, buffer->label),
         .operation = analysis_string(process, buffer->operation),
         .first_member = member,
-        .role = analysis_role_name(buffer->role) ? buffer->role : FORMAT_ROLE_UNKNOWN,
+        .role = buffer->role,
     };
 }
 
@@ -88,11 +98,15 @@ static uint32_t *find_entry(const struct table *table, const struct analysis_gro
                             const struct analysis_group *wanted)
 {
     size_t mask = (size_t)(UINT64_MAX >> table->shift);
-    size_t at = (size_t)(hash_of(wanted) >> table->shift);
-    while (table->entries[at] && !same_key(&groups[table->entries[at] - 1], wanted)) {
-        at = (at + 1) & mask;
+    uint64_t hash = hash_of(wanted);
+    for (size_t at = (size_t)(hash >> table->shift);; at = (at + 1) & mask) {
+        struct table_entry *entry = &table->entries[at];
+        if (!entry->number ||
+            (entry->hash == (uint32_t)hash && same_key(&groups[entry->number - 1], wanted))) {
+            entry->hash = (uint32_t)hash;
+            return &entry->number;
+        }
     }
-    return &table->entries[at];
 }
 
 void groups_add(struct analysis *analysis, struct analysis_process *process)

@@ -29,6 +29,8 @@ struct names_site {
     const char *module;
     /* Tells apart native stacks until they are named; 0 when there is nothing to name. */
     uint64_t native_key;
+    /* What the stack alone shows its arrays to be for. */
+    enum format_role role;
 };
 
 void names_open(struct analysis_process *process, bool fold_indices);

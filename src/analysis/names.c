@@ -161,6 +161,20 @@ static void choose_place(struct analysis_process *process, format_ref ref, struc
     site->native_key = site->place.file ? 0 : native_key;
 }
 
+/* The hooks mark an optimizer's state after a step, and a first step may not get that far. */
+static enum format_role role_of(struct analysis_process *process, format_ref innermost)
+{
+    struct reader_frame frame;
+    if (!reader_frame(&process->list, innermost, &frame) || frame.native) {
+        return FORMAT_ROLE_UNKNOWN;
+    }
+    struct analysis_place place = source_place(process, &frame);
+    return place.function && strcmp(place.function, "_init_group") == 0 && place.file &&
+                   strstr(place.file, "/torch/optim/")
+               ? FORMAT_ROLE_OPTIMIZER_STATE
+               : FORMAT_ROLE_UNKNOWN;
+}
+
 const struct names_site *names_site(struct analysis_process *process, format_ref ref)
 {
     static const struct names_site unknown;
@@ -172,6 +186,7 @@ const struct names_site *names_site(struct analysis_process *process, format_ref
     if (!site) {
         site = resolve(process->names, ref, sizeof *site);
         site->module = names_label(process, node->refs[FORMAT_SITE_MODULE]);
+        site->role = role_of(process, node->refs[FORMAT_SITE_FRAME]);
         choose_place(process, node->refs[FORMAT_SITE_FRAME], site);
     }
     return site;

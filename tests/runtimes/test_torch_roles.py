@@ -146,3 +146,17 @@ def test_operators_are_the_outermost_and_never_stale(box):
         (1002, None),
         (144, "backward"),
     }
+
+
+def test_optimizer_state_is_known_within_the_first_step(box):
+    report = box.killed_python(
+        """
+        import os, torch
+        weight = torch.ones(512, 512, requires_grad=True)
+        weight.sum().backward()
+        torch.Tensor.lerp_ = lambda *_: os.kill(os.getpid(), 9)
+        torch.optim.Adam([weight]).step()
+        raise SystemExit("the step finished")
+        """
+    )
+    assert groups(report, role="optimizer_state", shape=[512, 512])[0]["bytes"] == 2 * MIB
