@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from harness import GIB, MEMTALLY, MIB, groups
 from watch_support import HOG, eventually, started
 
@@ -171,7 +170,10 @@ def test_a_thousand_short_lived_workers_leave_few_records_and_the_odd_ones_stay(
     assert len(list(box.runs.glob("*/*.record"))) <= 33
     assert len(report["processes"]) + report["job"]["retired_processes"] == 1003
     assert 11 in [process["end"]["signal"] for process in report["processes"]]
-    assert max(process["host"]["peak_resident_bytes"] for process in report["processes"]) > 60 * MIB
+    assert (
+        max(process["host"]["peak_resident_bytes"] or 0 for process in report["processes"])
+        > 60 * MIB
+    )
     assert report["complete"]
 
 
@@ -194,7 +196,10 @@ def test_a_large_parents_helpers_are_not_taken_to_be_as_large(box, options):
     """)
     report = box.report()
     assert len(report["processes"]) == 1
-    assert report["job"]["peak_resident_bytes"] < report["processes"][0]["host"]["peak_resident_bytes"] + 8 * MIB
+    assert (
+        report["job"]["peak_resident_bytes"]
+        < report["processes"][0]["host"]["peak_resident_bytes"] + 8 * MIB
+    )
 
 
 def test_a_worker_in_a_pid_namespace_of_its_own_is_one_process(box):

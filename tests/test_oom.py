@@ -3,7 +3,6 @@
 import json
 
 import pytest
-
 from guest import run_in_guest
 from harness import MIB, Sandbox, groups
 
@@ -137,7 +136,7 @@ def test_the_report_explains_the_memory_that_the_kernel_acted_on(scenes):
     host = report["processes"][0]["host"]
     assert 56 * MIB < host["parts"]["heap"] < 64 * MIB
     assert sum(host["parts"].values()) == host["resident_bytes"]
-    assert groups(report, kind="heap")[0]["function"] == "reserve"
+    assert groups(report, kind="heap")[0]["file"].endswith("hog.c")
     limit = report["job"]["limit"]
     assert (limit["kind"], limit["bytes"]) == (f"cgroup_v{scenes.version}", 64 * MIB)
 
@@ -167,7 +166,9 @@ def test_with_no_log_a_neighbours_kill_is_still_not_ours(scenes):
     assert end["oom"] in ("no", "unknown"), end
 
 
-@pytest.mark.parametrize(("name", "oom"), [("vanished_low", "unknown"), ("vanished_high", "likely")])
+@pytest.mark.parametrize(
+    ("name", "oom"), [("vanished_low", "unknown"), ("vanished_high", "likely")]
+)
 def test_an_unseen_end_is_judged_by_what_remained(scenes, name, oom):
     end = scenes.end(name)
     # The supervisor may get a moment to see the program die.

@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from harness import BUILD, MEMTALLY, MIB, groups
 from watch_support import HOG, eventually, started
 
@@ -54,7 +53,9 @@ def test_it_dies_of_the_same_signal_with_no_core_of_its_own(box, number):
         resource.setrlimit(resource.RLIMIT_CORE, (most, most))
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    with started(box, "sh", "-c", f"ulimit -c 0; kill -{int(number)} $$", preexec_fn=allow_cores) as run:
+    with started(
+        box, "sh", "-c", f"ulimit -c 0; kill -{int(number)} $$", preexec_fn=allow_cores
+    ) as run:
         end = os.waitid(os.P_PID, run.pid, os.WEXITED | os.WNOWAIT)
     assert (end.si_code, end.si_status) == (os.CLD_KILLED, number)
     assert box.report()["end"]["signal"] == number
@@ -216,7 +217,9 @@ def test_without_its_library_it_still_watches_from_outside(box):
     assert not box.report()["complete"]
 
 
-@pytest.mark.parametrize("settings", [{"MEMTALLY_DIR": "/proc/none"}, {"MEMTALLY_DIR": "/dev/null"}])
+@pytest.mark.parametrize(
+    "settings", [{"MEMTALLY_DIR": "/proc/none"}, {"MEMTALLY_DIR": "/dev/null"}]
+)
 def test_a_folder_that_cannot_be_written_gets_one_message(box, settings):
     result = box.run("sh", "-c", "echo ran; exit 4", env=settings)
     assert (result.returncode, result.stdout) == (4, "ran\n")
@@ -255,7 +258,9 @@ def test_a_program_outlives_its_supervisor(box):
 def test_a_death_that_nobody_saw_is_all_there_and_is_mentioned_once(box):
     with started(box, HOG, "touch=40", "track=40", "ready", "await") as run:
         command = int(run.stdout.readline())
-        eventually(lambda: (box.report()["processes"][0]["host"]["parts"]["arrays"] or 0) > 39 * MIB)
+        eventually(
+            lambda: (box.report()["processes"][0]["host"]["parts"]["arrays"] or 0) > 39 * MIB
+        )
         run.kill()
         run.wait()
     (path,) = box.runs.iterdir()

@@ -37,6 +37,11 @@ def test_clean_runs_go_first_then_reported_ones_each_oldest_first(box):
     assert [keep(count) for count in (4, 3, 2, 1, 0)] == [[1, 2, 3, 4], [1, 2, 4], [1, 2], [1], []]
 
 
+def test_names_sort_in_the_order_of_their_runs(box):
+    names = [box.run("sh", "-c", "echo ${MEMTALLY_RUN##*/}").stdout for _ in range(10)]
+    assert names == sorted(set(names))
+
+
 def test_the_budget_in_bytes(box):
     sizes = [sum(file.stat().st_size for file in make_run(box, n).iterdir()) for n in range(1, 7)]
     kept = survivors(box, MEMTALLY_KEEP_MIB="2")

@@ -48,7 +48,8 @@ static uint64_t peak_at_death(const struct analysis *analysis,
     const struct reader_watch *watch = analysis->job.watch;
     uint64_t peak =
         process->watched ? process->watched->ending.peak_resident_bytes : FORMAT_UNKNOWN;
-    if (peak >> 60 || process->watched->flags & WATCH_PROCESS_INHERITED_PEAK || peak <= watch->retired_peak_bytes) {
+    if (peak >> 60 || process->watched->flags & WATCH_PROCESS_INHERITED_PEAK ||
+        peak <= process->watched->retired_peak_bytes) {
         return FORMAT_UNKNOWN;
     }
     for (size_t at = 0; at < watch->process_count; at++) {
@@ -227,7 +228,7 @@ void job_break_down(const struct analysis *analysis, struct analysis_process *pr
     uint64_t explained = sample.resident_array_bytes + sample.resident_heap_bytes;
     host->parts[JOB_PART_UNEXPLAINED] = sample.resident.anonymous_bytes - explained;
     bool hooked = is_hooked(process) && (process->file || !analysis->run->unrecorded_count);
-    if (process->file || hooked) {
+    if (process->file || hooked || sample.resident_array_bytes) {
         host->parts[JOB_PART_ARRAYS] = sample.resident_array_bytes;
         host->untouched_bytes = parts_allocated(&sample) - explained;
         host->retained_bytes = sample.reusable_bytes;

@@ -23,6 +23,8 @@ enum os_limit_kind {
     OS_LIMIT_COMMIT = 6,
     /* What the system allows one app, as on iOS. */
     OS_LIMIT_APP = 7,
+    /* A GPU that the process uses; see process_set_device_limit. */
+    OS_LIMIT_GPU = 8,
 };
 
 enum { OS_LIMIT_WHERE_BYTES = 256 };
@@ -44,8 +46,9 @@ void os_remaining_memory(struct os_remaining *remaining);
 /* The name that users see, in JSON and in the bindings. */
 static inline const char *os_limit_name(uint32_t kind)
 {
-    static const char *const names[] = {"unknown",       "machine", "cgroup_v1", "cgroup_v2",
-                                        "address_space", "data",    "commit",    "app"};
+    static const char *const names[] = {"unknown",   "machine",       "cgroup_v1",
+                                        "cgroup_v2", "address_space", "data",
+                                        "commit",    "app",           "gpu"};
     return names[kind < sizeof names / sizeof *names ? kind : OS_LIMIT_UNKNOWN];
 }
 

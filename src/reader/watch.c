@@ -44,13 +44,6 @@ static void check_sample(struct watch_sample *sample)
     }
 }
 
-static void check_gpus(struct watch_gpu *gpus, size_t count)
-{
-    for (size_t at = 0; at < count; at++) {
-        TERMINATE(gpus[at].uuid);
-    }
-}
-
 static void check_process(struct reader_watched *process)
 {
     struct watch_ending *ending = &process->ending;
@@ -74,7 +67,6 @@ static void check_process(struct reader_watched *process)
     for (uint32_t at = 0; at < process->files.count; at++) {
         TERMINATE(process->files.files[at].path);
     }
-    check_gpus(process->gpus, WATCH_MAX_PROCESS_GPUS);
 }
 
 static void add_process(struct reader_watch *watch, const struct watch_header *header,
@@ -88,6 +80,7 @@ static void add_process(struct reader_watch *watch, const struct watch_header *h
     process.flags = entry->flags;
     memcpy(&process.ending, &entry->ending, sizeof process.ending);
     process.before_failure_limit = entry->before_failure_limit;
+    process.retired_peak_bytes = entry->retired_peak_bytes;
     memcpy(process.title, entry->title, sizeof process.title);
     memcpy(process.record, entry->record, sizeof process.record);
     memcpy(process.gpus, entry->gpus, sizeof process.gpus);
@@ -184,8 +177,6 @@ struct reader_watch *reader_watch_parse(const void *data, size_t size)
     COPY_PUBLISHED(watch, header, limit);
     TERMINATE(watch->limit.where);
     COPY_PUBLISHED(watch, header, peak);
-    memcpy(watch->gpus, header->gpus, sizeof watch->gpus);
-    check_gpus(watch->gpus, WATCH_MAX_GPUS);
     add_points(watch, header);
     size_t room = (size - WATCH_HEADER_BYTES) / WATCH_PROCESS_BYTES;
     for (size_t at = 0; at < header->process_count && at < room && at < WATCH_MAX_PROCESSES; at++) {

@@ -22,6 +22,7 @@ struct reader_watched {
     struct watch_sample peak;
     struct watch_sample before_failure;
     struct watch_limit before_failure_limit;
+    uint64_t retired_peak_bytes;
     struct watch_series series;
     struct watch_files files;
     struct watch_gpu gpus[WATCH_MAX_PROCESS_GPUS];
@@ -47,7 +48,6 @@ struct reader_watch {
     /* In the order in which they were found. */
     struct reader_watched *processes;
     size_t process_count;
-    struct watch_gpu gpus[WATCH_MAX_GPUS];
 };
 
 /* NULL if the run has no run file. */

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "analysis/parts.h"
+#include "analysis/phrases.h"
 #include "render/job.h"
 #include "text/text.h"
 
@@ -56,8 +57,8 @@ void render_text_timeline(const struct layout *layout, const struct analysis *an
     if (!watch || watch->point_count < LEAST_POINTS) {
         return;
     }
-    char duration[LAYOUT_DURATION_BYTES];
-    layout_duration(
+    char duration[PHRASE_DURATION_BYTES];
+    phrase_duration(
         watch->points[watch->point_count - 1].monotonic_ns - watch->points->monotonic_ns, duration);
     fputc('\n', layout->out);
     layout_paragraph(layout, LAYOUT_STRONG, "", "As sampled over %s:", duration);

@@ -12,6 +12,8 @@
 #include "runs/internal.h"
 #include "watch/format.h"
 
+enum { NAME_BYTES = 32 };
+
 static const char *const MARKS[] = {
     [RUNS_REPORTED] = "reported", [RUNS_SHIPPED] = "shipped", [RUNS_SHIPPING] = "shipping"};
 
@@ -90,18 +92,39 @@ int runs_make_folders(char *path)
     return mkdir(path, 0700) == 0 || errno == EEXIST ? 0 : errno;
 }
 
+/* Two letters for the fraction of the second, so that names sort by time, and four at random. */
+static void make_name(char name[NAME_BYTES])
+{
+    static const char letters[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    const uint64_t base = sizeof letters - 1;
+    const uint64_t second_ns = 1000000000;
+    uint64_t now_ns = os_wall_ns();
+    time_t seconds = (time_t)(now_ns / second_ns);
+    char *end =
+        name + strftime(name, NAME_BYTES, "%Y%m%d-%H%M%S-", gmtime_r(&seconds, &(struct tm){0}));
+    uint64_t fraction = now_ns % second_ns * base * base / second_ns;
+    *end++ = letters[fraction / base];
+    *end++ = letters[fraction % base];
+    uint64_t chance = record_hash(record_hash(now_ns, os_process_id()), os_monotonic_ns()) >> 32;
+    for (int count = 0; count < 4; count++, chance /= base) {
+        *end++ = letters[chance % base];
+    }
+    *end = '\0';
+}
+
 static int make_run_in(const char *folder, char run[OS_PATH_BYTES])
 {
-    if (!realpath(folder, run)) {
+    char real[OS_PATH_BYTES];
+    if (!realpath(folder, real)) {
         return errno;
     }
-    time_t now = time(NULL);
-    size_t length = strlen(run);
-    if (!strftime(run + length, OS_PATH_BYTES - length, "/%Y%m%d-%H%M%S-XXXXXX",
-                  gmtime_r(&now, &(struct tm){0}))) {
-        return ENAMETOOLONG;
-    }
-    return mkdtemp(run) ? 0 : errno;
+    int error;
+    do {
+        char name[NAME_BYTES];
+        make_name(name);
+        error = !runs_join(run, real, name) ? ENAMETOOLONG : mkdir(run, 0700) == 0 ? 0 : errno;
+    } while (error == EEXIST);
+    return error;
 }
 
 static int make_linked_run(const char *root, char run[OS_PATH_BYTES])

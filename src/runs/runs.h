@@ -15,7 +15,7 @@ int runs_root(const char *chosen, char root[OS_PATH_BYTES]);
 int runs_create_unpruned(const char *chosen_root, char run[OS_PATH_BYTES]);
 /* The same, and then prunes. */
 int runs_create(const char *chosen_root, char run[OS_PATH_BYTES]);
-/* Whether memtally could have given a run this name. Names sort by the second of their start. */
+/* Whether memtally could have given a run this name. strcmp sorts names by their start. */
 bool runs_is_name(const char *name);
 
 enum runs_mark {

@@ -51,7 +51,8 @@ static bool may_be_parents_peak(const struct supervisor *supervisor, const struc
         if (parent->entry->pid == process->entry->parent_pid) {
             char status[4096];
             watch_reread(parent->status, status, sizeof status);
-            parents = bytes_max_known(proc_field(status, "VmHWM:"), parent->sample.resident.peak_bytes);
+            parents =
+                bytes_max_known(proc_field(status, "VmHWM:"), parent->sample.resident.peak_bytes);
         }
     }
     /* The kernel's figures are a little rough. */

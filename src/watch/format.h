@@ -31,7 +31,6 @@ enum {
     WATCH_RECENT_POINTS = 1024,
     WATCH_SERIES_POINTS = 64,
     WATCH_MAX_FILES = 12,
-    WATCH_MAX_GPUS = 16,
     WATCH_MAX_PROCESS_GPUS = 8,
     WATCH_REAPED_SLOTS = 1024,
     WATCH_RECORD_NAME_BYTES = 64,
@@ -124,7 +123,10 @@ struct watch_sample {
     uint64_t resident_heap_bytes;
     /* How much of the rest may be freed memory, which can be used again without growing. */
     uint64_t reusable_bytes;
-    uint64_t reserved[3];
+    /* Untouched bytes that stayed so while other memory grew, and are not expected to fill. */
+    uint64_t idle_array_bytes;
+    uint64_t idle_heap_bytes;
+    uint64_t reserved[1];
 };
 
 /* The sample with the most resident memory in its interval. */
@@ -162,14 +164,29 @@ struct watch_files {
     struct watch_file files[WATCH_MAX_FILES];
 };
 
-/* A GPU by its driver's count: all of it in the header, and one process's share in an entry. */
-struct watch_gpu {
-    char uuid[48]; /* empty in an unused element */
-    uint32_t index;
-    uint32_t reserved;
-    uint64_t total_bytes;
+/* A GPU by NVML's count. */
+struct watch_gpu_reading {
+    uint64_t monotonic_ns;
+    uint64_t total_bytes; /* less what the driver keeps for itself */
     uint64_t used_bytes;
-    uint64_t peak_used_bytes;
+    /* Of `used_bytes`: the whole run's share, and this process's. */
+    uint64_t run_bytes;
+    uint64_t process_bytes;
+    /* The total of the process's POOL and DRIVER ledgers on it, and its failure mark's event. */
+    uint64_t recorded_bytes;
+    uint64_t failure_event;
+    uint64_t reserved;
+};
+
+/* One of the GPUs that a process uses. */
+struct watch_gpu {
+    uint8_t uuid[16]; /* as in its record; zeros in an unused element */
+    uint32_t index;   /* as nvidia-smi numbers it, or UINT32_MAX */
+    uint32_t reserved;
+    format_u32 last_turn;
+    format_u32 after_failure_turn;
+    struct watch_gpu_reading last[2];
+    struct watch_gpu_reading after_failure[2];
 };
 
 enum watch_process_flag {
@@ -207,6 +224,8 @@ struct watch_process {
     struct watch_series series[2];
     struct watch_files files[2];
     struct watch_limit before_failure_limit;
+    /* The largest of its children whose entries have been dropped. */
+    uint64_t retired_peak_bytes;
     struct watch_gpu gpus[WATCH_MAX_PROCESS_GPUS];
 };
 
@@ -254,7 +273,6 @@ struct watch_header {
     format_u64 recent_count;
     struct watch_point recent[WATCH_RECENT_POINTS];
     struct watch_reaped reaped[WATCH_REAPED_SLOTS];
-    struct watch_gpu gpus[WATCH_MAX_GPUS];
     /* Of the records that were dropped, those in which the observer had been at work. */
     uint64_t retired_with_events;
 };

@@ -20,13 +20,20 @@ static int compare_names(const void *first, const void *second)
     return strcmp(first, second);
 }
 
-void records_delete(struct records *records, const char *name)
+static void forget(struct records *records, const char *name)
 {
-    char *const *known = *name ? tfind(name, &records->known_names, compare_names) : NULL;
-    if (known && unlinkat(records->folder, name, 0) == 0) {
+    char *const *known = tfind(name, &records->known_names, compare_names);
+    if (known) {
         char *copy = *known;
         tdelete(name, &records->known_names, compare_names);
         free(copy);
+    }
+}
+
+void records_delete(struct records *records, const char *name)
+{
+    if (*name && unlinkat(records->folder, name, 0) == 0) {
+        forget(records, name);
     }
 }
 
@@ -101,6 +108,11 @@ static void take_in(struct supervisor *supervisor, const char *name)
     const struct format_header *record = map(records, name);
     struct watched *process = record ? owner_of(supervisor, &record->identity) : NULL;
     if (!process) {
+        /* A process in another pid namespace is recognised only once it has been sampled. */
+        if (record && os_wall_ns() - record->identity.wall_ns < 2 * SECOND_NS) {
+            forget(records, name);
+            records->listed_ns = 0;
+        }
         unmap(record);
         return;
     }

@@ -69,9 +69,7 @@ static enum interest interest_of(const struct watched *process)
     if (has_events(process->record)) {
         return HAS_EVENTS;
     }
-    return retire_is_trivial(process->record) && is_small(process)
-               ? TRIVIAL
-               : ORDINARY;
+    return retire_is_trivial(process->record) && is_small(process) ? TRIVIAL : ORDINARY;
 }
 
 static void retire(struct supervisor *supervisor, size_t at)
@@ -85,6 +83,12 @@ static void retire(struct supervisor *supervisor, size_t at)
     process->entry->serial = 0;
     header->retired_count++;
     header->retired_peak_bytes = bytes_max(header->retired_peak_bytes, peak_of(process));
+    for (size_t other = 0; other < tree->count; other++) {
+        struct watch_process *parent = tree->processes[other]->entry;
+        if (parent->pid == process->entry->parent_pid) {
+            parent->retired_peak_bytes = bytes_max(parent->retired_peak_bytes, peak_of(process));
+        }
+    }
     free(process);
     tree->count--;
     memmove(&tree->processes[at], &tree->processes[at + 1],
@@ -108,7 +112,8 @@ void retire_finished(struct supervisor *supervisor, bool at_end)
         for (size_t at = 0; at < tree->count; at++) {
             const struct watched *process = tree->processes[at];
             const struct watch_ending *ending = &process->entry->ending;
-            if (!process->ended || process == supervisor->command || !(process->record || process->has_no_record)) {
+            if (!process->ended || process == supervisor->command ||
+                !(process->record || process->has_no_record)) {
                 continue;
             }
             if (!at_end && ending->how == WATCH_GONE &&

@@ -53,8 +53,8 @@ static void identify(struct supervisor *supervisor, struct watched *process)
     process->image = image;
     process->has_next_share = false;
     process->surveyed = (struct watch_sample){0};
-    process->share = (struct share){.repeated_anonymous_bytes =
-                                        forked && parent ? parent->sample.resident.anonymous_bytes : 0};
+    process->share = (struct share){
+        .repeated_anonymous_bytes = forked && parent ? parent->sample.resident.anonymous_bytes : 0};
     entry->flags =
         (entry->flags & ~(uint32_t)WATCH_PROCESS_FORKED) | (forked ? WATCH_PROCESS_FORKED : 0);
     name_process(supervisor, process);
@@ -173,9 +173,9 @@ static bool borrows_memory(const struct supervisor *supervisor, const struct wat
 {
     const struct watched *parent = tree_find(&supervisor->tree, process->entry->parent_pid);
     char parents[sizeof process->last_statm];
-    return parent && (strcmp(statm, parent->last_statm) == 0 ||
-                      (watch_reread(parent->statm, parents, sizeof parents) &&
-                       strcmp(statm, parents) == 0));
+    return parent &&
+           (strcmp(statm, parent->last_statm) == 0 ||
+            (watch_reread(parent->statm, parents, sizeof parents) && strcmp(statm, parents) == 0));
 }
 
 static uint64_t size_in(const char *statm)
@@ -193,7 +193,8 @@ void sample_process(struct supervisor *supervisor, struct watched *process)
         }
         return;
     }
-    if (supervisor->now_ns >= process->next_identify_ns || size_in(statm) < size_in(process->last_statm) / 2) {
+    if (supervisor->now_ns >= process->next_identify_ns ||
+        size_in(statm) < size_in(process->last_statm) / 2) {
         identify(supervisor, process);
     }
     if (process->entry->flags & WATCH_PROCESS_FORKED && !process->sample.monotonic_ns &&

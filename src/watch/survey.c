@@ -41,7 +41,11 @@ static bool has_changed_suddenly(const struct watched *process)
 {
     const struct watch_sample *now = &process->sample;
     const struct watch_sample *then = &process->surveyed;
-    return differs_much(now->array_bytes, then->array_bytes) ||
+    /* Growth is not put down to idle buffers, which matters if they are large. */
+    bool may_be_waking =
+        now->idle_array_bytes + now->idle_heap_bytes > then->resident.anonymous_bytes / 2 &&
+        differs_much(now->resident.anonymous_bytes, then->resident.anonymous_bytes);
+    return may_be_waking || differs_much(now->array_bytes, then->array_bytes) ||
            differs_much(now->heap_bytes, then->heap_bytes) ||
            differs_much(now->resident.file_bytes, then->resident.file_bytes) ||
            differs_much(now->resident.shared_bytes, then->resident.shared_bytes) ||
@@ -71,6 +75,7 @@ static void survey_process(struct supervisor *supervisor, struct watched *proces
 {
     struct pagemap pagemap;
     struct watch_sample sample = process->sample;
+    struct watch_sample earlier = process->surveyed;
     /* Also if it cannot be read, so that it is not tried again and again. */
     process->surveyed = sample;
     if (!pagemap_open(&pagemap, process->entry->pid)) {
@@ -87,6 +92,7 @@ static void survey_process(struct supervisor *supervisor, struct watched *proces
     }
     process->has_next_share = true;
     parts_clamp(&sample);
+    parts_find_idle(&earlier, &sample);
     process->surveyed = process->sample = sample;
     sample_publish(process);
     if (!records_mark_event(process->record, FORMAT_MARK_EXIT)) {

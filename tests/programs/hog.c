@@ -84,7 +84,8 @@ static void fragment(size_t count)
 static void map_weights(size_t mib)
 {
     latest_bytes = mib * MIB;
-    latest = must(mmap(NULL, latest_bytes, PROT_READ, MAP_PRIVATE, open("weights.bin", O_RDONLY), 0));
+    latest =
+        must(mmap(NULL, latest_bytes, PROT_READ, MAP_PRIVATE, open("weights.bin", O_RDONLY), 0));
 }
 
 static void copy_latest(size_t mib)
@@ -144,12 +145,12 @@ static const struct {
     const char *name;
     void (*take)(size_t amount);
 } STEPS[] = {
-    {"reserve", reserve},    {"write", write_latest},     {"read", read_latest},
-    {"touch", touch},        {"free", release},           {"sleep", sleep_for},
-    {"leak", leak_forever},  {"fragment", fragment},      {"weights", map_weights},
-    {"copy", copy_latest},   {"shared", map_shared},      {"track", track_latest},
-    {"ready", say_ready},    {"await", await_line},       {"raise", raise_signal},
-    {"exit", exit_with},     {"wait", wait_for_children},
+    {"reserve", reserve},   {"write", write_latest},     {"read", read_latest},
+    {"touch", touch},       {"free", release},           {"sleep", sleep_for},
+    {"leak", leak_forever}, {"fragment", fragment},      {"weights", map_weights},
+    {"copy", copy_latest},  {"shared", map_shared},      {"track", track_latest},
+    {"ready", say_ready},   {"await", await_line},       {"raise", raise_signal},
+    {"exit", exit_with},    {"wait", wait_for_children},
 };
 
 static void take_step(const char *word)

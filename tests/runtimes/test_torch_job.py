@@ -3,7 +3,6 @@
 import sys
 
 import pytest
-
 from harness import MIB, groups
 from watch_support import eventually, started
 
