@@ -276,7 +276,7 @@ static void a_damaged_record_still_reads(void **state)
     size_t size = (size_t)memtally_copy_record(NULL, 0);
     uint64_t *words = malloc(size);
     memtally_copy_record(words, size);
-    size_t *used = malloc(size);
+    size_t *used = calloc(size / 8, sizeof *used);
     size_t used_count = 0;
     for (size_t at = 0; at < size / 8; at++) {
         used[used_count] = at;
