@@ -1,0 +1,6 @@
+.PHONY: clickhouse
+
+test-programs bench: clickhouse
+
+clickhouse: packages
+	@scripts/fetch-clickhouse
