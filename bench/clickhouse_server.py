@@ -88,7 +88,9 @@ class Server:
             f"http://{self.address}/", sql.encode(), {"Authorization": f"Basic {login}"}
         )
         try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                request
+            ) as reply:
                 return str(reply.read().decode().strip())
         except urllib.error.HTTPError as error:
             raise RuntimeError(error.read().decode()) from None
