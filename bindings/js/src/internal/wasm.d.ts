@@ -1,0 +1,4 @@
+declare module "memtally.wasm" {
+  const latin1: string;
+  export default latin1;
+}
