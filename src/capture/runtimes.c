@@ -8,6 +8,9 @@
     X(python_runtime)                                                                              \
     X(allocator_runtime)                                                                           \
     X(torch_runtime)                                                                               \
+    X(numpy_runtime)                                                                               \
+    X(pjrt_runtime)                                                                                \
+    X(jax_runtime)                                                                                 \
     X(torch_parameter_runtime)                                                                     \
     X(torch_compile_runtime)                                                                       \
     X(onnxruntime_runtime)                                                                         \
