@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "memtally.h"
+#include "observer/join.h"
 #include "process/title.h"
 #include "runs/runs.h"
 
@@ -123,6 +124,7 @@ static int open_record(struct record *record)
     }
     if (record->header || record_open(record, NULL, identity) == 0) {
         replay_settings(record);
+        observer_join_record(record);
         if (error) {
             note_file_trouble(record, error);
         }
