@@ -242,7 +242,8 @@ struct memtally_limit {
     size_t struct_size;
     int64_t remaining_bytes;
     int64_t limit_bytes;
-    /* "machine", "cgroup_v1", "cgroup_v2", "address_space", "data", "commit", "app" or "unknown" */
+    /* "machine", "cgroup_v1", "cgroup_v2", "address_space", "data", "commit", "app", "gpu" or
+     * "unknown" */
     char kind[16];
     /* Where it is set, such as "/sys/fs/cgroup/job/memory.max" or "ulimit -v". */
     char where[256];

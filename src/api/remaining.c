@@ -11,7 +11,7 @@ int64_t memtally_remaining_memory(struct memtally_limit *limit)
     }
     int saved_errno = errno;
     struct os_remaining remaining;
-    os_remaining_memory(&remaining);
+    process_remaining_memory(&remaining, true);
     errno = saved_errno;
     if (remaining.partial || remaining.kind == OS_LIMIT_UNKNOWN) {
         remaining = (struct os_remaining){.bytes = FORMAT_UNKNOWN, .limit_bytes = FORMAT_UNKNOWN};

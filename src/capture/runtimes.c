@@ -13,6 +13,8 @@
     X(jax_runtime)                                                                                 \
     X(torch_parameter_runtime)                                                                     \
     X(torch_compile_runtime)                                                                       \
+    X(cuda_runtime)                                                                                \
+    X(torch_cuda_runtime)                                                                          \
     X(onnxruntime_runtime)                                                                         \
     X(webgpu_runtime)                                                                              \
     /* Python comes first, since the others build on it. */

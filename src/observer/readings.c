@@ -11,7 +11,7 @@ enum { LEAST_GROWTH_THAT_MATTERS = 1 << 20 };
 static int64_t ask_system(int64_t pressure_bytes)
 {
     struct os_remaining remaining;
-    os_remaining_memory(&remaining);
+    process_remaining_memory(&remaining, false);
     bool is_useful = !remaining.partial || remaining.bytes < (uint64_t)pressure_bytes;
     return is_useful ? api_figure(remaining.bytes) : MEMTALLY_UNKNOWN;
 }

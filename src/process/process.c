@@ -17,6 +17,7 @@ enum { MAX_STANDING_GAPS = 8 };
 struct process {
     struct record *_Atomic record;
     void *_Atomic observer;
+    process_device_limit *_Atomic device_limit;
     bool started;
     bool permanent;
     uint32_t starting_pid;
@@ -241,6 +242,20 @@ __attribute__((destructor)) static void close_at_exit(void)
 void *_Atomic *process_observer(void)
 {
     return &process->observer;
+}
+
+void process_set_device_limit(process_device_limit *limit)
+{
+    process->device_limit = limit;
+}
+
+void process_remaining_memory(struct os_remaining *remaining, bool may_wait)
+{
+    os_remaining_memory(remaining);
+    process_device_limit *limit = process->device_limit;
+    if (limit) {
+        limit(remaining, may_wait);
+    }
 }
 
 const char *process_run_path(void)

@@ -2,6 +2,7 @@
 #ifndef MEMTALLY_PROCESS_H
 #define MEMTALLY_PROCESS_H
 
+#include "os/limits.h"
 #include "record/record.h"
 
 /* Names the run that a process belongs to. `memtally run` sets it. */
@@ -32,6 +33,12 @@ const char *process_run_path(void);
 
 /* Where the observer keeps what outlasts a record: a fork, or a stop and a new start. */
 void *_Atomic *process_observer(void);
+
+/* Replaces `remaining` if a device has less room. It may wait a little for a first reading. */
+typedef void process_device_limit(struct os_remaining *remaining, bool may_wait);
+void process_set_device_limit(process_device_limit *limit);
+/* os_remaining_memory, with this process's devices as further limits. */
+void process_remaining_memory(struct os_remaining *remaining, bool may_wait);
 
 /* Opens the record; unlocks it and returns false if that cannot be done. */
 bool process_open_locked(struct record *record);

@@ -35,6 +35,7 @@ enum {
     FORMAT_MAX_GAPS = 16,
     FORMAT_GAP_BYTES = 256,
     FORMAT_DEVICE_BYTES = 32,
+    FORMAT_UUID_BYTES = 16,
     FORMAT_MAX_RANK = 64,
     FORMAT_MAX_STRING_BYTES = 4072,
     FORMAT_MAX_FRAMES = 256,
@@ -110,6 +111,10 @@ enum format_slot_flag {
     FORMAT_SLOT_SHARED = 2,
     /* Made on a thread with no stack of the user's; the site is that of the latest one with. */
     FORMAT_SLOT_BORROWED_SITE = 4,
+    /* `bytes` is what was asked for, and `padding` comes on top of it. */
+    FORMAT_SLOT_PADDED_BEYOND = 64,
+    /* A page of a segment that can grow: a block may run on into the row at the next address. */
+    FORMAT_SLOT_JOINS = 128,
 };
 
 /* One buffer, in one cache line. `address` and what follows `bytes` may change, one store each. */
@@ -174,7 +179,9 @@ struct format_ledger {
     /* The totals at FORMAT_MARK_EXIT, which the slots cannot give if the record has spilled. */
     uint64_t exit_bytes;
     uint64_t exit_count;
-    uint64_t reserved[6];
+    /* In a GPU's DRIVER ledger, its UUID; else zeros. There, `pool` is all of it at a failure. */
+    uint8_t uuid[FORMAT_UUID_BYTES];
+    uint64_t reserved[4];
 };
 
 /* Moments at which every ledger can be listed. */

@@ -1,4 +1,5 @@
 /* Counts the tensors that existed before start(). Only those that Python can see can be found. */
+#include "capture/torch/cuda.h"
 #include "capture/torch/torch.h"
 
 static const char HIDDEN_TENSORS_GAP[] =
@@ -64,7 +65,7 @@ static void adopt_tensor(python_object *object, bool is_first_pass)
     struct torch_tensor tensor = {address ? python.PyLong_AsVoidPtr(address) : NULL};
     python.Py_DecRef(address);
     struct torch_storage *storage = tensor.body ? torch_storage_of(&tensor) : NULL;
-    int ledger = storage ? torch_ledger_of(storage) : -1;
+    int ledger = storage ? torch_ledger_for_adoption(storage) : -1;
     if (ledger >= 0 && is_first_pass == (storage->pointer.context == storage->pointer.data)) {
         adopt_storage(storage, ledger);
         if (!has(object, "is_nested")) {

@@ -61,14 +61,18 @@ struct sizes {
     word words[2];
 };
 
-static void *(*real_set_storage)(struct torch_tensor *, word, word, struct sizes, struct sizes);
-static void *set_storage(struct torch_tensor *tensor, word storage, word offset, struct sizes sizes,
-                         struct sizes strides)
-{
-    void *result = real_set_storage(tensor, storage, offset, sizes, strides);
-    torch_describe(tensor);
-    return result;
-}
+#define SET_STORAGE_HOOK(name)                                                                     \
+    static void *(*real_##name)(struct torch_tensor *, word, word, struct sizes, struct sizes);    \
+    static void *name(struct torch_tensor *tensor, word storage, word offset, struct sizes sizes,  \
+                      struct sizes strides)                                                        \
+    {                                                                                              \
+        void *result = real_##name(tensor, storage, offset, sizes, strides);                       \
+        torch_describe(tensor);                                                                    \
+        return result;                                                                             \
+    }
+
+SET_STORAGE_HOOK(set_storage)
+SET_STORAGE_HOOK(set_cuda_storage)
 
 static void *(*real_from_file)(struct torch_tensor *, struct sizes, word, struct sizes, word, word,
                                word, word);
@@ -125,6 +129,19 @@ static void remember_type(const struct torch_storage *storage, int64_t new_bytes
     capture_unlock(record);
 }
 
+static void restore_type(const struct torch_storage *storage)
+{
+    struct record *record = capture_lock_if_open();
+    if (record) {
+        struct format_slot *slot = torch_row_of(record, storage);
+        format_ref shape = record_recall(record, key_at_size(storage, storage->bytes));
+        if (slot && shape) {
+            improve(slot, shape, TORCH_FLAT_TYPED);
+        }
+        capture_unlock(record);
+    }
+}
+
 static void (*real_resize_storage)(struct torch_storage **, const int64_t *);
 static void resize_storage(struct torch_storage **storage, const int64_t *new_bytes)
 {
@@ -132,14 +149,20 @@ static void resize_storage(struct torch_storage **storage, const int64_t *new_by
         remember_type(*storage, *new_bytes);
     }
     real_resize_storage(storage, new_bytes);
-    struct record *record = is_readable(storage) ? capture_lock_if_open() : NULL;
-    if (record) {
-        struct format_slot *slot = torch_row_of(record, *storage);
-        format_ref shape = record_recall(record, key_at_size(*storage, *new_bytes));
-        if (slot && shape) {
-            improve(slot, shape, TORCH_FLAT_TYPED);
-        }
-        capture_unlock(record);
+    if (is_readable(storage)) {
+        restore_type(*storage);
+    }
+}
+
+static void (*real_resize_cuda_storage)(struct torch_storage *, int64_t);
+static void resize_cuda_storage(struct torch_storage *storage, int64_t new_bytes)
+{
+    if (is_readable(&storage)) {
+        remember_type(storage, new_bytes);
+    }
+    real_resize_cuda_storage(storage, new_bytes);
+    if (is_readable(&storage)) {
+        restore_type(storage);
     }
 }
 
@@ -170,6 +193,10 @@ static const struct hook loading_hooks[] = {
     HOOK("_ZN2at6native9from_fileESt17basic_string_viewIcSt11char_traitsIcEESt8optionalIbES5_IlES5_"
          "IN3c1010ScalarTypeEES5_INS8_6LayoutEES5_INS8_6DeviceEES6_",
          from_file, real_from_file),
+    HOOK("_ZN2at6native17set_storage_cuda_ERNS_6TensorEN3c107StorageElNS3_8ArrayRefIlEES6_",
+         set_cuda_storage, real_set_cuda_storage),
+    HOOK("_ZN2at6native17resize_bytes_cudaEPN3c1011StorageImplEm", resize_cuda_storage,
+         real_resize_cuda_storage),
 };
 const struct torch_hooks torch_loading_hooks = {loading_hooks, CAPTURE_COUNT(loading_hooks), NULL,
                                                 2,

@@ -1,5 +1,6 @@
 /* Storage that PyTorch allocates, and the calls that say what it is for: the hot path. */
 #include "capture/site.h"
+#include "capture/torch/cuda.h"
 #include "capture/torch/operators.h"
 #include "capture/torch/torch.h"
 
@@ -81,6 +82,11 @@ void torch_track(struct record_buffer *buffer)
         }
         capture_unlock(record);
     }
+    pending.key = 0;
+}
+
+void torch_forget_type(void)
+{
     pending.key = 0;
 }
 
@@ -193,8 +199,10 @@ static void finish_creation(const struct torch_tensor *tensor, word allocator,
                             const struct torch_type *type)
 {
     pending.key = 0;
-    if (pending.undescribed.address) {
-        struct torch_storage *storage = torch_storage_of(tensor);
+    struct torch_storage *storage = torch_storage_of(tensor);
+    if (storage && torch_ledger_of(storage) < 0) {
+        torch_note_uncounted(storage);
+    } else if (pending.undescribed.address) {
         counted_allocators[storage && storage->pointer.device_type != TORCH_DEVICE_CPU] = allocator;
         describe_new_block(type);
     }
@@ -252,14 +260,19 @@ static void finish_resize(const struct torch_tensor *tensor)
     }
 }
 
-static void *(*real_resize)(const struct torch_tensor *, word, word, word);
-static void *resize(const struct torch_tensor *tensor, word sizes, word rank, word memory_format)
-{
-    pending.key = pending.undescribed.address = 0;
-    void *result = real_resize(tensor, sizes, rank, memory_format);
-    finish_resize(tensor);
-    return result;
-}
+#define RESIZE_HOOK(name)                                                                          \
+    static void *(*real_##name)(const struct torch_tensor *, word, word, word);                    \
+    static void *name(const struct torch_tensor *tensor, word sizes, word rank,                    \
+                      word memory_format)                                                          \
+    {                                                                                              \
+        pending.key = pending.undescribed.address = 0;                                             \
+        void *result = real_##name(tensor, sizes, rank, memory_format);                            \
+        finish_resize(tensor);                                                                     \
+        return result;                                                                             \
+    }
+
+RESIZE_HOOK(resize)
+RESIZE_HOOK(resize_cuda)
 
 /* An optional ArrayRef is passed on the stack. */
 struct optional_sizes {
@@ -305,6 +318,9 @@ static const struct hook creation_hooks[] = {
     HOOK("_ZN2at6native16resize_impl_cpu_EPN3c1010TensorImplENS1_8ArrayRefIlEENS1_"
          "16OptionalArrayRefIlEEb",
          resize_body, real_resize_body),
+    HOOK("_ZN2at6native12resize_cuda_ERKNS_6TensorEN3c108ArrayRefIlEESt8optionalINS4_"
+         "12MemoryFormatEE",
+         resize_cuda, real_resize_cuda),
 };
 const struct torch_hooks torch_creation_hooks = {creation_hooks, CAPTURE_COUNT(creation_hooks),
                                                  NULL, 4, "dtypes and shapes are missing"};

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "capture/torch/cuda.h"
 #include "capture/torch/torch.h"
 
 /* PyTorch's stable C interface. Each returns 0 on success. */
@@ -93,7 +94,11 @@ format_ref torch_store_type(struct record *record, const struct torch_type *type
 
 int torch_ledger_of(const struct torch_storage *storage)
 {
-    return storage->pointer.device_type == TORCH_DEVICE_CPU ? torch_cpu_ledger : -1;
+    const struct torch_data_pointer *pointer = &storage->pointer;
+    if (pointer->device_type == TORCH_DEVICE_CUDA) {
+        return torch_cuda_ledger(pointer->device_index);
+    }
+    return pointer->device_type == TORCH_DEVICE_CPU ? torch_cpu_ledger : -1;
 }
 
 struct format_slot *torch_row_of(const struct record *record, const struct torch_storage *storage)
@@ -102,5 +107,5 @@ struct format_slot *torch_row_of(const struct record *record, const struct torch
     struct format_slot *slot =
         ledger < 0 ? NULL : record_find(record, (unsigned)ledger, (uintptr_t)storage->pointer.data);
     /* A slice from the start of a storage has its address, and is not it. */
-    return slot && slot->bytes - slot->padding == (uint64_t)storage->bytes ? slot : NULL;
+    return slot && slot->bytes == (uint64_t)storage->bytes ? slot : NULL;
 }

@@ -79,6 +79,8 @@ void torch_track(struct record_buffer *buffer);
 void torch_untrack(unsigned ledger, const void *block);
 void torch_untrack_locked(struct record *record, unsigned ledger, uintptr_t address);
 void torch_note_failure(unsigned ledger, uint64_t bytes);
+/* For an allocator that was asked for a block and tracked none. */
+void torch_forget_type(void);
 
 /* ---- loading.c ---- */
 
