@@ -51,9 +51,12 @@ static void note_process_gaps(struct analysis *analysis, const struct analysis_p
     if (list->partial) {
         char size[TEXT_SIZE_BYTES];
         bool is_known = list->unlisted_bytes != 0;
+        const char *cause = record->flags & FORMAT_GUEST
+                                ? ", since a failed allocation displaced the peak's"
+                                : ", since it changed while it was read";
         analysis_add_gap(analysis,
                          "The list for process %" PRIu32 " is partial%s: %s%s %s unlisted.",
-                         process->pid, spilled ? "" : ", since it changed while it was read",
+                         process->pid, spilled ? "" : cause,
                          is_known && process->mark != READER_LATEST ? "at least " : "",
                          is_known ? text_size(list->unlisted_bytes, size) : "some buffers",
                          is_known ? "is" : "may be");

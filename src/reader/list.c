@@ -154,6 +154,10 @@ static bool reconcile(const struct scan *scan, enum format_mark_kind mark)
     if (mark == FORMAT_MARK_ARRAY_PEAK || mark == FORMAT_MARK_BLOCK_PEAK) {
         uint64_t missing = excess(record->marks[mark].bytes, peak_bytes);
         list->unlisted_bytes = missing > list->unlisted_bytes ? missing : list->unlisted_bytes;
+        /* WebGPU reports a failure late. The peak's figure is then put right, but not its list. */
+        if (record->flags & FORMAT_GUEST && matches && record->marks[mark].bytes != peak_bytes) {
+            return list->partial = true;
+        }
         matches &= record->marks[mark].bytes == peak_bytes;
     }
     return (matches && !list->unlisted_bytes) || spilled || record->live ||
