@@ -1,6 +1,8 @@
 """The observer from outside: deaths, the previous run, JSON Lines, settings and forks."""
 
+import gzip
 import json
+import sys
 import textwrap
 
 import pytest
@@ -231,3 +233,31 @@ def test_a_bad_variable_is_named_and_ignored(box, variable, value, words):
     assert result.stderr.count(f"{variable} {words}") == 1
     (gap,) = box.report()["gaps"]
     assert variable in gap
+
+
+def test_a_process_with_no_span_still_ends_with_its_release(box):
+    source = """
+        import os, sys
+        if len(sys.argv) == 1:
+            kept = bytearray(1 << 20)
+            os.kill(os.getpid(), 9)
+        import memtally
+        print(memtally.previous_run()["release"])
+        """
+    box.python(source, status=-9, env={"MEMTALLY_OBSERVER_RELEASE": "1.2"})
+    assert box.run(sys.executable, "program.py", "again").stdout == "1.2\n"
+
+
+def test_a_stored_record_of_the_first_version_still_reads(box):
+    path = box.folder / "old.record"
+    path.write_bytes(gzip.decompress((ROOT / "tests/data/observer-1.record.gz").read_bytes()))
+    (process,) = box.report(path)["processes"]
+    assert [span["name"] for span in process["open_spans"]] == ["serving", "kept"]
+    counts = [(m["name"], m["compiles"], m["executions"], m["failures"]) for m in process["models"]]
+    assert counts == [("gone", 1, 0, 0), ("kept", 0, 2, 1)]
+    assert [(e["kind"], e["error_message"], e["release"]) for e in process["events"]] == [
+        ("compile", None, "1.0"),
+        ("unload", None, "1.0"),
+        ("execute", "bad input", "1.0"),
+        ("unload", None, "1.0"),
+    ]
