@@ -16,7 +16,9 @@ CASES = (
 
 def milliseconds_and_mib(environment: dict[str, str]) -> tuple[float, float]:
     start = time.perf_counter()
-    with subprocess.Popen([MEMTALLY, "report"], env=environment, stdout=subprocess.DEVNULL) as child:
+    with subprocess.Popen(
+        [MEMTALLY, "report"], env=environment, stdout=subprocess.DEVNULL
+    ) as child:
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise SystemExit("memtally report failed")
