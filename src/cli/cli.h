@@ -24,6 +24,8 @@ extern const struct cli_command cli_run;
 extern const struct cli_command cli_watch;
 extern const struct cli_command cli_report;
 extern const struct cli_command cli_ls;
+extern const struct cli_command cli_ship;
+extern const struct cli_command cli_fleet;
 extern const struct cli_command cli_top;
 extern const struct cli_command cli_diff;
 extern const struct cli_command cli_export;

@@ -10,8 +10,8 @@
 #include "text/text.h"
 
 static const struct cli_command *const COMMANDS[] = {
-    &cli_run,    &cli_watch,  &cli_report,     &cli_ls,       &cli_top,    &cli_diff,
-    &cli_export, &cli_doctor, &cli_completion, &cli_complete, &cli_manual,
+    &cli_run,  &cli_watch,  &cli_report, &cli_ls,         &cli_ship,     &cli_fleet,  &cli_top,
+    &cli_diff, &cli_export, &cli_doctor, &cli_completion, &cli_complete, &cli_manual,
 };
 
 static const struct cli_command *current;
