@@ -35,6 +35,12 @@ def test_lines_in_every_kind_of_frame(box):
         assert 100_000 < group["bytes"] < 300_000
 
 
+def test_a_leak_of_small_objects_shows_at_its_line(box):
+    report = box.killed_python("kept = [object() for _ in range(2 << 20)]")
+    (group,) = groups(report, label="Python objects", line=1, file=str(box.folder / "program.py"))
+    assert 31 * MIB <= group["bytes"] <= 34 * MIB
+
+
 def test_generated_code_that_reuses_addresses(box):
     report = box.killed_python("""
         kept = []

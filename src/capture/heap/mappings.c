@@ -100,7 +100,7 @@ static format_ref store_file_name(struct record *record, int descriptor)
 }
 
 /* Returns false for what is no memory of the program's, such as a device's registers. */
-static bool track(void *start, size_t bytes, int flags, int descriptor)
+static bool track(void *start, size_t bytes, int flags, int descriptor, const void *caller)
 {
     struct record_buffer buffer = {.address = (uintptr_t)start, .bytes = bytes};
     if (flags & MAP_ANONYMOUS) {
@@ -115,7 +115,11 @@ static bool track(void *start, size_t bytes, int flags, int descriptor)
     if (record && start == MAP_FAILED) {
         record_mark_failure(record, &buffer);
     } else if (record) {
-        buffer.label = flags & MAP_ANONYMOUS ? 0 : store_file_name(record, descriptor);
+        if (!(flags & MAP_ANONYMOUS)) {
+            buffer.label = store_file_name(record, descriptor);
+        } else if (python_is_object_arena(caller, bytes)) {
+            buffer.label = record_string(record, "Python objects");
+        }
         cut_out(record, buffer.address, bytes);
         add_mapping(record, &buffer);
     }
@@ -129,12 +133,13 @@ CAPTURE_EXPORT void *mmap(void *wanted, size_t bytes, int protection, int flags,
                           off_t offset)
 {
     void *start = heap_next.mmap(wanted, bytes, protection, flags, descriptor, offset);
+    const void *caller = __builtin_return_address(0);
     int saved_errno = errno;
     /* Reserved address space is not memory, and programs probe for huge pages expecting a no. */
     bool matters = bytes >= heap_threshold && protection != PROT_NONE &&
                    (start != MAP_FAILED || (errno == ENOMEM && !(flags & MAP_HUGETLB))) &&
-                   heap_threshold != SIZE_MAX && !heap_is_allocator(__builtin_return_address(0));
-    if (!(matters && track(start, bytes, flags, descriptor)) && start != MAP_FAILED &&
+                   heap_threshold != SIZE_MAX && !heap_is_allocator(caller);
+    if (!(matters && track(start, bytes, flags, descriptor, caller)) && start != MAP_FAILED &&
         flags & MAP_FIXED) {
         forget(start, bytes);
     }

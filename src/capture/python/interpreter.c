@@ -8,7 +8,10 @@
 
 struct python_api python;
 
+enum { OBJECT_ARENA_BYTES = 1 << 20 };
+
 static _Atomic bool found;
+static struct object interpreter;
 static int (*is_finalizing)(void);
 static python_vectorcall *real_find_and_load;
 
@@ -57,11 +60,17 @@ static void find_interpreter(const struct object *object)
     is_finalizing = (int (*)(void))object_symbol(
         object, layout->minor_version < 13 ? "_Py_IsFinalizing" : "Py_IsFinalizing");
     python_stacks_start(layout);
+    interpreter = *object;
     found = true;
     if (!objects_preloaded()) {
         static void *unused = &unused;
         object_patch(object, &(struct hook)HOOK("dlsym", dlsym_hook, unused), 1);
     }
+}
+
+bool python_is_object_arena(const void *caller, size_t bytes)
+{
+    return found && bytes == OBJECT_ARENA_BYTES && object_contains(&interpreter, caller);
 }
 
 static void mark_exit(struct record *record)
