@@ -73,6 +73,7 @@ static bool read_ledger(struct reader_record *record, const struct format_ledger
         .pool = stored->pool,
     };
     memcpy(ledger->device, stored->device, sizeof ledger->device - 1);
+    memcpy(ledger->uuid, stored->uuid, sizeof ledger->uuid);
     bool is_possible = (unsigned)ledger->kind <= FORMAT_KIND_MAPPED_FILE &&
                        ledger->live_bytes <= ledger->peak_bytes &&
                        ledger->peak_bytes <= RECORD_MAX_BYTES &&

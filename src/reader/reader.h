@@ -29,6 +29,7 @@ struct reader_ledger {
     uint64_t largest_bytes;
     uint64_t failures;
     struct format_pool pool;
+    uint8_t uuid[FORMAT_UUID_BYTES];
 };
 
 /* The header, as of one event. */

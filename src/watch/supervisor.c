@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "watch/gpus.h"
 #include "watch/internal.h"
 #include "watch/reaped.h"
 
@@ -116,6 +117,7 @@ static bool add_point(struct supervisor *supervisor)
         bytes_over(point.resident_bytes, PUBLISHED(supervisor->header, peak)->resident_bytes);
     supervisor->point = point;
     pressure_read_limits(supervisor);
+    gpus_sample(supervisor);
     timeline_add(supervisor->header, &supervisor->point);
     return climb > supervisor->point.remaining_bytes / 8;
 }

@@ -32,6 +32,7 @@ static void store_uuid(int device, int ledger)
     if (record) {
         memcpy(record->header->ledgers[ledger].uuid, uuid, sizeof uuid);
         capture_unlock(record);
+        cuda_offer_limit();
     }
 }
 
