@@ -92,6 +92,9 @@ struct analysis_process {
     struct analysis_device *devices;
     size_t device_count;
     struct analysis_failure failure;
+    /* See analysis/gpu.h. */
+    struct gpu *gpus;
+    size_t gpu_count;
     /* NULL for a process that the supervisor did not see. */
     const struct reader_watched *watched;
     struct job_host host;
@@ -135,6 +138,7 @@ enum analysis_cause {
     ANALYSIS_REPEATED_COMPILES,
     ANALYSIS_WORKER_COPIES,
     ANALYSIS_DOES_NOT_FIT,
+    ANALYSIS_SHARED_GPU,
 };
 
 /* Something that is wrong with the run. */

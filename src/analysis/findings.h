@@ -42,6 +42,15 @@ void find_copying_workers(struct analysis *analysis);
 void find_pool_trouble(struct analysis *analysis, const struct analysis_process *process);
 void find_repeated_compiles(struct analysis *analysis, const struct analysis_process *process);
 
+#define FINDINGS_FRAGMENTATION_FIX                                                                 \
+    "Use fewer distinct sizes, and make long-lived arrays before short-lived ones."
+
+/* ---- findings_gpu.c ---- */
+
+struct gpu_failure;
+void find_gpu_trouble(struct analysis *analysis, const struct analysis_process *process,
+                      const struct gpu_failure *failure);
+
 /* ---- findings_fit.c: the explanation of last resort ---- */
 
 void find_lack_of_room(struct analysis *analysis, const struct analysis_process *process);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/findings.h"
+#include "analysis/gpu.h"
 #include "analysis/parts.h"
 #include "analysis/phrases.h"
 #include "reader/memory.h"
@@ -112,6 +113,11 @@ void find_lack_of_room(struct analysis *analysis, const struct analysis_process 
 {
     const struct analysis_failure *failure = &process->failure;
     if (!(failure->fatal || process->verdict.oom >= JOB_OOM_LIKELY) || process->list.partial) {
+        return;
+    }
+    const struct gpu_failure *on_gpu = failure->fatal ? gpus_failure(process) : NULL;
+    if (on_gpu && on_gpu->cause != GPU_CAUSE_LIVE_ARRAYS &&
+        on_gpu->cause != GPU_CAUSE_REQUEST_TOO_LARGE) {
         return;
     }
     const char *device = failure->fatal ? failure->device : "cpu";

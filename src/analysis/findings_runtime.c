@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/findings.h"
+#include "analysis/gpu.h"
 #include "analysis/parts.h"
 #include "analysis/phrases.h"
 #include "observer/snapshot.h"
@@ -62,11 +63,7 @@ static void find_fragmentation(struct analysis *analysis, const struct analysis_
                       ROUND_SIZE(pin->bytes), place);
         free(place);
     }
-    finding->fix = must_format(
-        "Use fewer distinct sizes, and make long-lived arrays before short-lived ones.%s",
-        strncmp(failure->device, "cuda", strlen("cuda")) == 0
-            ? " With PyTorch, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
-            : "");
+    finding->fix = must_format(FINDINGS_FRAGMENTATION_FIX);
 }
 
 /* Between steps any pool is idle, so it is held against the most that the arrays ever needed. */
@@ -94,7 +91,12 @@ static void find_idle_pool(struct analysis *analysis, const struct analysis_proc
 
 void find_pool_trouble(struct analysis *analysis, const struct analysis_process *process)
 {
-    find_fragmentation(analysis, process);
+    const struct gpu_failure *failure = gpus_failure(process);
+    if (failure) {
+        find_gpu_trouble(analysis, process, failure);
+    } else {
+        find_fragmentation(analysis, process);
+    }
     for (size_t at = 0; at < process->device_count; at++) {
         find_idle_pool(analysis, process, &process->devices[at]);
     }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/gpu.h"
 #include "analysis/internal.h"
 #include "analysis/models.h"
 #include "os/os.h"
@@ -144,6 +145,7 @@ static void analyse_record(struct analysis *analysis, struct analysis_process *p
         return;
     }
     names_open(process, analysis->options.fold_indices);
+    gpus_analyse(process);
     layers_separate(process);
     add_devices(process, true);
     describe_failure(process);
@@ -202,6 +204,7 @@ void process_free(struct analysis_process *process)
         process_free(&process->guests[at]);
     }
     free(process->guests);
+    gpus_free(process);
     names_close(process);
     observer_snapshot_free(process->observed);
     reader_list_free(&process->list);

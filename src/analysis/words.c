@@ -31,7 +31,7 @@ const char *analysis_cause_name(enum analysis_cause cause)
 {
     static const char *const names[] = {"kept_graph",    "kept_arrays",   "outside_arrays",
                                         "idle_pool",     "fragmentation", "repeated_compiles",
-                                        "worker_copies", "does_not_fit"};
+                                        "worker_copies", "does_not_fit",  "shared_gpu"};
     return names[cause];
 }
 

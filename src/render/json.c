@@ -5,6 +5,7 @@
 
 #include "reader/memory.h"
 #include "render/findings.h"
+#include "render/gpu.h"
 #include "render/job.h"
 #include "render/layout.h"
 #include "render/models.h"
@@ -141,6 +142,7 @@ static json_t *process_json(const struct analysis_process *process)
         add_device(devices, &process->devices[at]);
     }
     render_json_host(object, process);
+    render_json_gpus(object, process);
     json_object_set_new(object, "failure", failure_json(&process->failure));
     add_models(object, process);
     return object;

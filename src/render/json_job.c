@@ -70,6 +70,7 @@ static json_t *timeline_json(const struct analysis *analysis)
             {"array_bytes", point->array_bytes},
             {"device_array_bytes", point->device_array_bytes},
             {"heap_bytes", point->heap_bytes},
+            {"gpu_bytes", point->gpu_bytes},
             {"remaining_bytes", point->remaining_bytes},
             {"processes", point->process_count},
         };

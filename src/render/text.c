@@ -7,6 +7,7 @@
 #include "analysis/phrases.h"
 #include "reader/memory.h"
 #include "render/findings.h"
+#include "render/gpu.h"
 #include "render/job.h"
 #include "render/models.h"
 #include "text/text.h"
@@ -77,6 +78,7 @@ static void write_failure(const struct layout *layout, const struct analysis *an
         failure->bytes == FORMAT_UNKNOWN ? "memory" : text_size(failure->bytes, size),
         failure->device, *place ? " at " : "", place, times,
         process->at == ANALYSIS_AT_FAILURE ? "" : " `--at failure` lists what was alive then.");
+    render_text_gpu_failure(layout, process);
     free(place);
     free(who);
     free(times);
@@ -192,6 +194,7 @@ void render_text(FILE *out, const struct analysis *analysis)
     write_gaps(&layout, analysis);
     write_devices(&layout, analysis);
     render_text_groups(&layout, analysis);
+    render_text_gpus(&layout, analysis);
     render_text_job(&layout, analysis);
     render_text_models(&layout, analysis);
 }
