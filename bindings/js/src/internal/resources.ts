@@ -31,6 +31,11 @@ function weakenYoung(): void {
   young = [];
 }
 
+/** Whether nothing has been created since the microtasks last ran. */
+export function isFirstInTurn(): boolean {
+  return young.length === 0;
+}
+
 export class Resource implements Row {
   readonly id = newId();
   pooled = false;

@@ -4,7 +4,7 @@ import { Device, deviceOf } from "./devices.js";
 import { reportFailure } from "./failures.js";
 import { fault, noteGap } from "./gaps.js";
 import { keepWhatIsUsed } from "./keeping.js";
-import { Resource, Texture, resourceOf } from "./resources.js";
+import { Resource, Texture, isFirstInTurn, resourceOf } from "./resources.js";
 import { type Boundary, type Site, siteOf, trace } from "./stacks.js";
 import { findEngine, isFillingPool, tfjsSite } from "./tfjs.js";
 import { type Classes, after, replace } from "./wrapping.js";
@@ -51,7 +51,8 @@ function labelOf({ label }: { label?: unknown }): string | undefined {
 }
 
 function bufferFor(gpu: GPUDevice, descriptor: GPUBufferDescriptor, hook: Boundary): Resource {
-  findEngine();
+  // Looking for a global that is absent costs a page more than all the rest.
+  if (isFirstInTurn()) findEngine();
   const bytes = Math.trunc(descriptor.size);
   const site = siteAbove(hook, bytes);
   const buffer = new Resource(adopt(gpu), bytes, descriptor.usage, labelOf(descriptor), site);
