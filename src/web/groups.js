@@ -44,12 +44,18 @@ function groupColumns(rows) {
     rows.some((row) => row.name || row.operation) && {
       title: "Name",
       value: (row) => row.name || (row.operation ?? null),
-      show: (row) => [element("div", {}, row.name), element("div", { class: "faint" }, row.operation)],
+      show: (row) => [
+        element("div", { class: "type", title: row.name }, row.name),
+        element("div", { class: "faint type" }, row.operation),
+      ],
     },
     {
       title: "Line",
       value: (row) => placeName(row.frame),
-      show: ({ frame }) => [element("div", { title: frame.file }, placeName(frame)), sourceOf(frame)],
+      show: ({ frame }) => [
+        element("div", { title: frame.file }, placeName(frame)),
+        element("div", { title: frame.source }, sourceOf(frame)),
+      ],
     },
   ].filter(Boolean);
 }

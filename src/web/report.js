@@ -4,6 +4,7 @@
 "use strict";
 
 const MOST_LANES = 6;
+const MOMENT_LABELS = { end: "End", now: "Now", peak: "Peak", failed: "Failure" };
 
 function headerView() {
   const { run, job, end } = report;
@@ -93,7 +94,7 @@ function timelineCard() {
     line("arrays on devices", "device_array_bytes", seriesColour(2)),
     line("large heap blocks", "heap_bytes", seriesColour(7)),
     limit && {
-      name: `limit (${limit.where || limit.kind})`,
+      name: limit.kind === "machine" ? "the machine's memory" : `limit (${limit.where})`,
       colour: "var(--alarm)",
       values: timeline.map(() => limit.bytes),
       isLimit: true,
@@ -107,7 +108,7 @@ function timelineCard() {
 }
 
 function momentCards() {
-  const labels = report.moments.map(({ heading }) => heading.replace(/^Alive (.)/, (_, first) => first.toUpperCase()));
+  const labels = report.moments.map(({ heading }) => MOMENT_LABELS[heading.split(" ").at(-1)]);
   const holders = [breakdownCard, flameCard, groupsCard].map(() => element("span"));
   const cards = [breakdownCard, flameCard, groupsCard].map((make, at) => make(holders[at]));
   function show(index) {
