@@ -19,14 +19,17 @@ static void add(struct intervals *list, const struct analysis *analysis, struct 
     *APPEND(list->intervals, list->count) = interval;
 }
 
+/* The queue also holds endings, unloads and events of the previous run. */
+static bool is_own_span(const struct observer_snapshot *observed,
+                        const struct memtally_event *event)
+{
+    return event->process_id == observed->ending.process_id && event->kind &&
+           event->kind <= MEMTALLY_EVENT_PHASE && event->duration_ns >= 0;
+}
+
 static void add_logged(struct intervals *list, const struct analysis *analysis,
                        const struct analysis_process *process, const struct memtally_event *event)
 {
-    /* The queue may also hold events of the previous run. */
-    if (event->process_id != process->observed->ending.process_id ||
-        event->kind > MEMTALLY_EVENT_PHASE || !event->kind || event->duration_ns < 0) {
-        return;
-    }
     const struct format_identity *identity = &process->file->record.identity;
     uint64_t end_ns = (uint64_t)event->time_ns - identity->wall_ns + identity->monotonic_ns;
     add(list, analysis,
@@ -35,12 +38,34 @@ static void add_logged(struct intervals *list, const struct analysis *analysis,
                           (uint64_t)event->peak_array_bytes, .has_failed = !event->success});
 }
 
+static bool is_logged(const struct observer_snapshot *observed, uint64_t key)
+{
+    for (size_t at = 0; at < observed->event_count; at++) {
+        const struct memtally_event *event = &observed->events[at].event;
+        if (is_own_span(observed, event) && (uint64_t)event->span == key) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void add_process(struct intervals *list, const struct analysis *analysis,
                         const struct analysis_process *process)
 {
     const struct observer_snapshot *observed = process->observed;
     for (size_t at = 0; at < observed->event_count; at++) {
-        add_logged(list, analysis, process, &observed->events[at].event);
+        if (is_own_span(observed, &observed->events[at].event)) {
+            add_logged(list, analysis, process, &observed->events[at].event);
+        }
+    }
+    for (size_t at = 0; at < observed->history_count; at++) {
+        const struct observer_past_span *span = &observed->history[at];
+        if (!is_logged(observed, span->key)) {
+            add(list, analysis,
+                (struct interval){process, observer_kind_name((unsigned)span->kind), span->name,
+                                  span->began_ns, span->ended_ns,
+                                  (uint64_t)span->peak_array_bytes});
+        }
     }
     for (size_t at = 0; at < observed->span_count; at++) {
         const struct observer_open_span *span = &observed->spans[at];

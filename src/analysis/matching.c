@@ -9,6 +9,7 @@
 #include "analysis/dictionary.h"
 #include "reader/memory.h"
 #include "reader/source.h"
+#include "record/record.h"
 
 enum {
     /* Aligning is quadratic. A function with more pairs of lines is left to the later rounds. */
@@ -237,6 +238,63 @@ static void pair_in_order(struct span before, struct span after)
     }
 }
 
+static uint64_t content_of(const struct entry *entry)
+{
+    return record_hash(record_hash(1, entry->buffers), entry->line->bytes);
+}
+
+static int by_number(const void *left, const void *right)
+{
+    const struct entry *first = *(struct entry *const *)left;
+    const struct entry *second = *(struct entry *const *)right;
+    return (first->number > second->number) - (first->number < second->number);
+}
+
+static int by_content(const void *left, const void *right)
+{
+    const struct entry *first = *(struct entry *const *)left;
+    const struct entry *second = *(struct entry *const *)right;
+    if (content_of(first) != content_of(second)) {
+        return content_of(first) < content_of(second) ? -1 : 1;
+    }
+    return by_number(left, right);
+}
+
+/* Whether the lines hold the same in both runs, in whatever order. If so, sorts them to match. */
+static bool is_rearranged(struct span before, struct span after)
+{
+    bool is_same = true;
+    qsort(before.entries, before.count, sizeof *before.entries, by_content);
+    qsort(after.entries, after.count, sizeof *after.entries, by_content);
+    for (size_t at = 0; at < before.count; at++) {
+        is_same &= content_of(before.entries[at]) == content_of(after.entries[at]);
+    }
+    if (!is_same) {
+        qsort(before.entries, before.count, sizeof *before.entries, by_number);
+        qsort(after.entries, after.count, sizeof *after.entries, by_number);
+    }
+    return is_same;
+}
+
+/* When every size doubles, a line may look more like its neighbour than like itself. */
+static bool has_kept_its_layout(struct span before, struct span after)
+{
+    bool is_kept = true;
+    for (size_t at = 0; at < before.count; at++) {
+        is_kept &= likeness(before.entries[at], after.entries[at]) >= SAME_SORT &&
+                   shift_of(before.entries[at], after.entries[at]) ==
+                       shift_of(*before.entries, *after.entries);
+    }
+    return is_kept;
+}
+
+static void match_function(struct span before, struct span after)
+{
+    bool is_plain = before.count == after.count &&
+                    (is_rearranged(before, after) || has_kept_its_layout(before, after));
+    (is_plain ? pair_in_order : align)(before, after);
+}
+
 static int by_scope(const void *left, const void *right)
 {
     const struct entry *first = *(struct entry *const *)left;
@@ -247,7 +305,7 @@ static int by_scope(const void *left, const void *right)
     if (first->side != second->side) {
         return first->side < second->side ? -1 : 1;
     }
-    return (first->number > second->number) - (first->number < second->number);
+    return by_number(left, right);
 }
 
 /* Calls `match` on the unpaired lines of each scope. A scope of 0 sits the round out. */
@@ -314,7 +372,7 @@ const struct lines_line **comparison_match(const struct comparison *comparison)
     }
     pair_files(&matcher, comparison);
     run_round(&matcher, same_text, align);
-    run_round(&matcher, same_function, align);
+    run_round(&matcher, same_function, match_function);
     run_round(&matcher, same_buffers, pair_in_order);
     run_round(&matcher, same_number, pair_in_order);
 

@@ -27,7 +27,8 @@ static struct stacks stacks_of(const struct analysis_group *groups, size_t group
         for (uint32_t member = group->first_member; member != ANALYSIS_NO_MEMBER;
              member = process->next_member[member]) {
             const struct reader_buffer *buffer = &process->list.buffers[member];
-            uint64_t key[] = {(uintptr_t)group->ledger, buffer->site, buffer->label, group->role};
+            uint64_t key[] = {(uintptr_t)group->ledger, buffer->site, buffer->label,
+                              (uint64_t)buffer->operation << 8 | group->role};
             uint32_t number = dictionary_add(&keys, key, sizeof key);
             if (number >= stacks.count) {
                 *APPEND(stacks.shares, stacks.count) = (struct stacks_share){group, buffer};

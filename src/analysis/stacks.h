@@ -4,7 +4,7 @@
 
 #include "analysis/analysis.h"
 
-/* Buffers with the same stack, module, label, ledger and role. */
+/* Buffers with the same stack, module, label, operation, ledger and role. */
 struct stacks_share {
     /* The largest group that has some of them. */
     const struct analysis_group *group;

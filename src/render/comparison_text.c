@@ -72,8 +72,6 @@ static void add_change_row(struct layout_table *table, const struct comparison_l
     const struct lines_line *after = change->sides[COMPARISON_AFTER];
     const struct analysis_group *group = latest_group(change);
     add_figure_cells(table, before ? before->bytes : 0, after ? after->bytes : 0);
-    layout_cell(table, "%+" PRId64,
-                (int64_t)((after ? after->count : 0) - (before ? before->count : 0)));
     layout_cell(table, "%s", names_device ? group->ledger->device : "");
     render_what_cell(table, group);
     char *place = phrase_place(&group->place);
@@ -90,10 +88,9 @@ void render_comparison_text(FILE *out, const struct comparison *comparison, size
     static const struct layout_column columns[] = {{"change", true},
                                                    {"before", true},
                                                    {"after", true},
-                                                   {"count", true},
                                                    {"device", .least_width = 8},
-                                                   {"largest", .least_width = 12},
-                                                   {"line", .least_width = 26, .keep_end = true}};
+                                                   {"largest", .least_width = 20},
+                                                   {"line", .least_width = 22, .keep_end = true}};
     struct layout layout = layout_for(out);
     write_runs(&layout, comparison);
     write_totals(&layout, comparison);

@@ -186,7 +186,7 @@ static void add_groups(struct html_report *report, json_t *moment, const struct 
     json_object_set_new(moment, "other_groups", rest_json(analysis->group_count - shown, rest));
 }
 
-/* A share is [call, module, kind, device, role, bytes, count]. A call of -2 stands for the rest. */
+/* A share is [call, module, operation, kind, device, role, bytes, count]. Call -2 is the rest. */
 static json_t *share_json(struct html_report *report, const struct stacks_share *share,
                           bool is_rest)
 {
@@ -195,8 +195,11 @@ static json_t *share_json(struct html_report *report, const struct stacks_share 
     uint32_t device = text_number(report, group->ledger->device);
     uint32_t role = text_number(report, is_rest ? NULL : analysis_role_name(group->role));
     uint32_t module = short_text_number(report, is_rest ? NULL : stacks_module(share), false);
-    return json_pack("[iiiiioo]", is_rest ? -2 : call_number(report, share), module, kind, device,
-                     role, render_json_figure(share->bytes), render_json_figure(share->count));
+    uint32_t operation = short_text_number(
+        report, is_rest ? NULL : analysis_string(group->process, share->example->operation), false);
+    return json_pack("[iiiiiioo]", is_rest ? -2 : call_number(report, share), module, operation,
+                     kind, device, role, render_json_figure(share->bytes),
+                     render_json_figure(share->count));
 }
 
 /* Those that do not fit are summed by kind and device, so that the graph's total is right. */

@@ -8,9 +8,9 @@ const FLAME = { row: 23, leastShare: 0.002, restCall: -2 };
 
 function flameShares(moment) {
   return moment.shares.map(([call, ...rest]) => {
-    const [module, kind, device, role] = rest.slice(0, 4).map((number) => report.texts[number]);
-    const [bytes, count] = rest.slice(4);
-    return { call, module, kind, device, role, bytes, count };
+    const [module, operation, kind, device, role] = rest.slice(0, 5).map((number) => report.texts[number]);
+    const [bytes, count] = rest.slice(5);
+    return { call, module, operation, kind, device, role, bytes, count };
   });
 }
 
@@ -20,7 +20,8 @@ function flamePath(share, { byModule, withLibraries }) {
   if (byModule) return share.module ? share.module.split(".") : ["(outside any module)"];
   const stack = stackOf(share.call);
   const own = withLibraries ? stack : stack.filter((frame) => frame.isUsers);
-  return stack.length ? (own.length ? own : stack) : ["(no stack)"];
+  const steps = stack.length ? (own.length ? own : stack) : ["(no stack)"];
+  return share.operation ? [...steps, `${share.operation}()`] : steps;
 }
 
 function flameTree(shares, settings) {
