@@ -104,10 +104,16 @@ static void add_devices(struct analysis_process *process, bool is_listed)
             continue;
         }
         bool failed_here = process->at == ANALYSIS_AT_FAILURE && failure->ledger == at;
+        struct reader_total total = {FORMAT_UNKNOWN, FORMAT_UNKNOWN};
+        if (is_listed) {
+            total = process->list.totals[at];
+        } else if (process->end.how == ANALYSIS_RUNNING) {
+            total = (struct reader_total){ledger->live_bytes, ledger->live_count};
+        }
         *APPEND(process->devices, process->device_count) = (struct analysis_device){
             .name = ledger->device,
-            .array_bytes = is_listed ? process->list.totals[at].bytes : FORMAT_UNKNOWN,
-            .array_count = is_listed ? process->list.totals[at].count : FORMAT_UNKNOWN,
+            .array_bytes = total.bytes,
+            .array_count = total.count,
             .peak_array_bytes = ledger->peak_bytes,
             .pool = failed_here ? failure->pool : ledger->pool,
         };
@@ -138,6 +144,9 @@ static void analyse_record(struct analysis *analysis, struct analysis_process *p
 {
     if (analysis->options.headers_only) {
         add_devices(process, false);
+        if (process->end.how == ANALYSIS_RUNNING) {
+            models_read(process);
+        }
         return;
     }
     if (!moment_list(process, analysis->options.at)) {

@@ -129,7 +129,9 @@ static void draw_line(size_t row, const struct screen_line *line, bool is_select
 
 static void lay_out_list(struct top *top, struct screen *screen, size_t rows, size_t *selected_row)
 {
-    screen_add_summary(screen, top->summary.analysis, top->listing.analysis, rows / 2 + 1);
+    /* The totals of a process that has ended are known only from its list. */
+    const struct reading *summary = is_running(&top->listing) ? &top->summary : &top->listing;
+    screen_add_summary(screen, summary->analysis, top->listing.analysis, rows / 2 + 1);
     *APPEND(screen->lines, screen->count) = (struct screen_line){must_format("%s", "")};
     size_t room = bytes_max(bytes_over(rows, screen->count + 1), 1);
     top->selected = bytes_min(top->selected, bytes_over(top->row_count, 1));
@@ -160,7 +162,7 @@ static void draw(struct top *top)
     char *keys =
         top->shows_stack
             ? must_format("q back   ↑↓ scroll")
-            : must_format("q quit   ↑↓ select   Enter stack   By %s: s size, g growth, c count",
+            : must_format("q quit   ↑↓ select   Enter stack   s size  g growth  c count   By %s",
                           orders[top->order]);
     draw_line(rows, &(struct screen_line){keys, LAYOUT_FAINT}, false);
     refresh();

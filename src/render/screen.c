@@ -14,6 +14,9 @@
 #include "render/text.h"
 #include "text/text.h"
 
+/* On a narrower screen, names would crowd out shapes. */
+enum { WIDTH_FOR_NAMES = 96 };
+
 #define SIZE(bytes) text_size(bytes, (char[TEXT_SIZE_BYTES]){0})
 
 /* Catches what the text report's functions write. */
@@ -173,7 +176,7 @@ void screen_add_groups(struct screen *screen, const struct analysis *listing,
                                                    {"count", true},
                                                    {"growth", true},
                                                    {"pid", true},
-                                                   {"what", .least_width = 14},
+                                                   {"what", .least_width = 18},
                                                    {"role"},
                                                    {"name", .least_width = 6, .keep_end = true},
                                                    {"line", .least_width = 14, .keep_end = true}};
@@ -191,6 +194,9 @@ void screen_add_groups(struct screen *screen, const struct analysis *listing,
         }
         layout_cell(&table, "%.0" PRIu32, listing->process_count > 1 ? group->process->pid : 0);
         render_group_cells(&table, group);
+        if (screen->width < WIDTH_FOR_NAMES && group->type.shape) {
+            *table.cells[table.cell_count - 1] = '\0';
+        }
         layout_cell(&table, "%s", place);
         free(place);
     }

@@ -30,13 +30,17 @@ function withCode(sentence) {
   return pieces.map((piece, at) => piece && (at % 3 ? element("code", {}, piece) : piece));
 }
 
-function findingView({ headline, evidence, fix, frame }) {
+/** Workers often have the same trouble, which is shown once. */
+function findingView(alike) {
+  const { headline, evidence, fix, frame, pid } = alike[0];
+  const others = new Set(alike.map((finding) => finding.pid)).size - 1;
+  const whose = others > 0 && ` (Process ${pid}, and ${others} more like it.)`;
   const place = sourceFrames[frame];
   return note(
     "alarm",
     headline,
     place && element("pre", {}, element("span", { class: "faint", title: place.file }, `${placeName(place)}  `), sourceOf(place)),
-    element("p", {}, withCode(evidence)),
+    element("p", {}, withCode(evidence), whose),
     element("p", {}, element("b", {}, "Fix: "), withCode(fix)),
   );
 }
@@ -58,7 +62,7 @@ function findingsCard() {
     "findings",
     "Findings",
     null,
-    findings.length ? findings.map(findingView) : note("good", "No sign of a leak or of waste was found."),
+    findings.length ? [...Map.groupBy(findings, ({ cause, file, line }) => [cause, file, line].join()).values()].map(findingView) : note("good", "No sign of a leak or of waste was found."),
     end.evidence.length > 0 && note(isOom ? "alarm" : "neutral", `Out of memory: ${end.oom}.`, sentences(end.evidence)),
     moments[0].processes.flatMap(processNotes).filter(Boolean).slice(0, 4),
     gaps.length > 0 && note("warning", "The record is incomplete.", sentences(gaps)),
