@@ -3,7 +3,6 @@
 import sys
 
 import pytest
-
 from harness import MEMTALLY, MIB, WORKLOADS, groups
 from report_support import record, text_report, unwrapped
 
@@ -71,6 +70,20 @@ def test_a_running_sum_of_losses_grows_outside_arrays(box):
     assert (finding["kind"], finding["cause"]) == ("growth", "outside_arrays")
     assert finding["bytes_per_second"] > 0
     assert "loss.item()" in finding["fix"]
+
+
+def test_warming_up_is_not_blamed_for_a_failure_on_a_gpu(box):
+    source = """
+        import time
+        kept = []
+        for n in range(100):
+            kept += [bytes(range(200)) * 50 for _ in range(60)]
+            time.sleep(0.01)
+        fail(MIB, "cuda:0")
+        raise SystemExit(1)
+    """
+    record(box, source, watched=True, status=1)
+    assert causes(box.report()) == ["does_not_fit"]
 
 
 def test_heap_blocks_that_pile_up_are_named_by_line(box):
@@ -242,6 +255,16 @@ HEALTHY = {
             loss = model(torch.randn(30 + step, 1024, 64)).sum()
             check()
             loss.backward()
+    """,
+    "graph breaks": """
+        import torch
+        source = "def forward(x):" + "".join(
+            f"\\n    x = x.sin() + {n}; torch._dynamo.graph_break()" for n in range(10)
+        )
+        exec(source)
+        forward = torch.compile(forward, backend="eager")
+        for _ in range(12):
+            forward(torch.ones(4))
     """,
     "jax": """
         import jax, jax.numpy as jnp

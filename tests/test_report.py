@@ -10,7 +10,6 @@ import sys
 import unicodedata
 
 import pytest
-
 from harness import MEMTALLY, MIB, PROGRAMS, ROOT, groups
 from report_support import API_ENVIRONMENT, api_source, record, text_report, unwrapped
 
@@ -256,6 +255,11 @@ def test_a_live_run_is_found_by_pid(box):
         process.communicate(b"\n")
     assert (report["end"]["how"], report["complete"], sizes(report)) == ("running", True, [333])
     assert "is not a run" in refusal(box, "report", process.pid)
+
+
+def test_a_process_with_no_record_is_found_by_pid(box):
+    result = box.run("sh", "-c", '"$0" report --json $$; true', MEMTALLY)
+    assert json.loads(result.stdout)["end"]["how"] == "running"
 
 
 def test_one_bad_record_among_several_is_a_gap(box):

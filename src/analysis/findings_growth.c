@@ -159,10 +159,9 @@ static void report_blocks(struct analysis *analysis, const struct pile *pile)
 {
     struct analysis_finding *finding = add_finding(analysis, pile, ANALYSIS_OUTSIDE_ARRAYS);
     finding->headline = where(pile);
-    phrase_append(&finding->headline, "memory grows outside arrays, by %s of %s a pass.",
-                  ROUND_SIZE(pile->place_bytes_per_pass),
+    phrase_append(&finding->headline, "%s grows outside arrays, by %s of %s a pass.",
+                  *finding->headline ? "memory" : "Memory", ROUND_SIZE(pile->place_bytes_per_pass),
                   pile->ledger->kind == FORMAT_KIND_HEAP ? "heap blocks" : "mappings");
-    finding->headline[0] = finding->headline[0] == 'm' ? 'M' : finding->headline[0];
     finding->fix = must_format("Find what keeps the objects that are made there, and bound it.");
 }
 

@@ -88,6 +88,15 @@ static bool is_past_warm_up(const struct analysis_process *process, const struct
     return arrays > events / 4;
 }
 
+/* Running out proves nothing if it was on a GPU, or in one step much larger than the rise. */
+static bool used_up_memory(const struct analysis_process *process, const struct window *window)
+{
+    const struct analysis_failure *failure = &process->failure;
+    uint64_t rise = rise_between(window->ends, &window->ends[STRETCHES]);
+    return process->verdict.oom >= JOB_OOM_LIKELY && rise > process->host.peak_resident_bytes / 2 &&
+           (!failure->fatal || (parts_is_host_device(failure->device) && failure->bytes < rise));
+}
+
 static bool is_compiling(const struct analysis_process *process)
 {
     for (size_t at = 0; process->observed && at < process->observed->span_count; at++) {
@@ -133,11 +142,11 @@ void find_unexplained_growth(struct analysis *analysis, const struct analysis_pr
         return;
     }
     const struct watch_series *series = &process->watched->series;
-    bool ran_out = process->verdict.oom >= JOB_OOM_LIKELY;
     uint32_t longest = series->count ? (series->count - 1) / STRETCHES : 0;
     for (uint32_t stride = longest; stride && stride >= longest / 4; stride--) {
         struct window window = window_of(series, stride);
-        if (rises_steadily(&window) && (ran_out || is_past_warm_up(process, &window))) {
+        if (rises_steadily(&window) &&
+            (used_up_memory(process, &window) || is_past_warm_up(process, &window))) {
             report_rise(analysis, process, &window);
             return;
         }

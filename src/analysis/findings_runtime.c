@@ -120,10 +120,10 @@ void find_repeated_compiles(struct analysis *analysis, const struct analysis_pro
     const struct observer_model *worst = NULL;
     for (size_t at = 0; process->observed && at < process->observed->model_count; at++) {
         const struct observer_model *model = &process->observed->models[at];
-        int64_t rounds = model->counts.compiles;
+        int64_t rounds = model->counts.compile_rounds;
         if (rounds >=
                 (is_single_operator(model->name) ? LEAST_OPERATOR_COMPILES : LEAST_COMPILES) &&
-            (!worst || rounds > worst->counts.compiles)) {
+            (!worst || rounds > worst->counts.compile_rounds)) {
             worst = model;
         }
     }

@@ -32,12 +32,12 @@ static void add_run(struct layout_table *table, const struct reader_run_entry *e
         }
         return;
     }
-    char duration[LAYOUT_DURATION_BYTES];
+    char duration[PHRASE_DURATION_BYTES];
     uint64_t duration_ns = analysis_duration_ns(analysis);
     const struct analysis_device *device = render_highest_device(analysis);
     add_end(table, &analysis->end);
     layout_cell(table, "%s",
-                duration_ns == FORMAT_UNKNOWN ? "?" : layout_duration(duration_ns, duration));
+                duration_ns == FORMAT_UNKNOWN ? "?" : phrase_duration(duration_ns, duration));
     if (device) {
         layout_size_cell(table, device->peak_array_bytes);
     } else {

@@ -1,7 +1,6 @@
 /* Turns what a user typed for RUN into a path. */
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,38 +8,25 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "process/process.h"
 #include "reader/memory.h"
 #include "reader/run.h"
 #include "runs/runs.h"
 
-#define DIGITS_2 "[0-9][0-9]"
-#define ID_PATTERN DIGITS_2 DIGITS_2 DIGITS_2 DIGITS_2 "-" DIGITS_2 DIGITS_2 DIGITS_2 "-*"
-
-/* An id gives the second at which its run began, and the folder's age decides within one. */
 static int newest_first(const void *left, const void *right)
 {
     const struct reader_run_entry *first = left;
     const struct reader_run_entry *second = right;
-    int order = strncmp(second->id, first->id, strlen("YYYYmmdd-HHMMSS"));
-    if (!order && first->created_ns != second->created_ns) {
-        return first->created_ns > second->created_ns ? -1 : 1;
-    }
-    return order ? order : strcmp(second->id, first->id);
+    return strcmp(second->id, first->id);
 }
 
 static void index_entry(struct reader_run_index *index, int folder, const char *name)
 {
-    struct statx status;
-    if (fnmatch(ID_PATTERN, name, 0) != 0 ||
-        statx(folder, name, 0, STATX_TYPE | STATX_BTIME | STATX_MTIME, &status) != 0 ||
-        !S_ISDIR(status.stx_mode)) {
-        return;
+    struct stat status;
+    if (runs_is_name(name) && fstatat(folder, name, &status, 0) == 0 && S_ISDIR(status.st_mode)) {
+        char *path = must_format("%s/%s", index->root, name);
+        *APPEND(index->entries, index->count) = (struct reader_run_entry){path, basename(path)};
     }
-    struct statx_timestamp time =
-        status.stx_mask & STATX_BTIME ? status.stx_btime : status.stx_mtime;
-    char *path = must_format("%s/%s", index->root, name);
-    *APPEND(index->entries, index->count) = (struct reader_run_entry){
-        path, basename(path), (uint64_t)time.tv_sec * 1000000000U + time.tv_nsec};
 }
 
 struct reader_run_index *reader_index_runs(char **error)
@@ -79,26 +65,47 @@ void reader_index_free(struct reader_run_index *index)
     free(index);
 }
 
-/* A recording process has its file mapped for writing, wherever its runs are kept. */
-static char *run_of_process(const char *pid)
+/* A recording process has a file of its run mapped for writing, wherever its runs are kept. */
+static const char *run_in_mapping(char *line)
 {
-    char *maps_path = must_format("/proc/%s/maps", pid);
-    FILE *maps = fopen(maps_path, "re");
-    free(maps_path);
-    if (!maps) {
+    if (fnmatch("* rw-s */*/*", line, 0) != 0) {
         return NULL;
     }
-    char *run = NULL;
-    char *line = NULL;
-    for (size_t size = 0; !run && getline(&line, &size, maps) > 0;) {
-        if (fnmatch("* rw-s */" ID_PATTERN "/*", line, 0) == 0) {
-            *strrchr(line, '/') = '\0';
-            run = must(strdup(strchr(line, '/')));
-        }
+    *strrchr(line, '/') = '\0';
+    return runs_is_name(basename(line)) ? strchr(line, '/') : NULL;
+}
+
+/* One that has had nothing to record yet has only been told where its run is. */
+static const char *run_in_variable(char *variable)
+{
+    size_t length = strlen(PROCESS_RUN_VARIABLE "=");
+    return strncmp(variable, PROCESS_RUN_VARIABLE "=", length) == 0 ? variable + length : NULL;
+}
+
+static char *search_process(const char *pid, const char *file, int separator,
+                            const char *(*run_in)(char *entry))
+{
+    char *path = must_format("/proc/%s/%s", pid, file);
+    FILE *entries = fopen(path, "re");
+    free(path);
+    if (!entries) {
+        return NULL;
     }
-    free(line);
-    fclose(maps);
-    return run;
+    const char *run = NULL;
+    char *entry = NULL;
+    for (size_t size = 0; !run && getdelim(&entry, &size, separator, entries) > 0;) {
+        run = run_in(entry);
+    }
+    path = run ? must(strdup(run)) : NULL;
+    free(entry);
+    fclose(entries);
+    return path;
+}
+
+static char *run_of_process(const char *pid)
+{
+    char *run = search_process(pid, "maps", '\n', run_in_mapping);
+    return run ? run : search_process(pid, "environ", '\0', run_in_variable);
 }
 
 static char *find_by_id(const struct reader_run_index *index, const char *name, char **error)

@@ -28,7 +28,6 @@ void reader_run_close(struct reader_run *run);
 struct reader_run_entry {
     char *path;
     const char *id;
-    uint64_t created_ns;
 };
 
 struct reader_run_index {

@@ -8,7 +8,6 @@
 #include <unistd.h>
 #include <wchar.h>
 
-#include "analysis/phrases.h"
 #include "reader/memory.h"
 #include "record/format.h"
 #include "text/text.h"
@@ -244,9 +243,4 @@ void layout_table(const struct layout *layout, struct layout_table *table)
     free(widths);
     table->cells = NULL;
     table->cell_count = 0;
-}
-
-const char *layout_duration(uint64_t nanoseconds, char buffer[LAYOUT_DURATION_BYTES])
-{
-    return phrase_duration(nanoseconds, buffer);
 }

@@ -25,9 +25,9 @@ __attribute__((format(printf, 4, 5))) void layout_paragraph(const struct layout 
 
 struct layout_column {
     const char *heading; /* with none in any column, there is no row of headings */
-    bool align_right;
     /* In a table that is too wide, cells are cut below this only when all are. 0: never cut. */
     size_t least_width;
+    bool align_right;
     /* Cuts the start of a cell and not its end. */
     bool keep_end;
 };
@@ -50,10 +50,5 @@ void layout_table(const struct layout *layout, struct layout_table *table);
 
 /* A copy that is safe for a terminal, which the caller frees. */
 char *layout_escape(const char *text);
-
-enum { LAYOUT_DURATION_BYTES = 32 };
-
-/* "40 ms", "2.7 s", "5 min 3 s", "2 h 10 min". Returns `buffer`. */
-const char *layout_duration(uint64_t nanoseconds, char buffer[LAYOUT_DURATION_BYTES]);
 
 #endif

@@ -32,13 +32,13 @@ static char *how_it_ended(const struct analysis_end *end)
 
 char *render_headline(const struct analysis *analysis)
 {
-    char duration[LAYOUT_DURATION_BYTES];
+    char duration[PHRASE_DURATION_BYTES];
     uint64_t duration_ns = analysis_duration_ns(analysis);
     bool is_timed = duration_ns != FORMAT_UNKNOWN;
     char *how = how_it_ended(&analysis->end);
     char *sentence = must_format(
         "%s %s%s%s%s.", analysis->title && *analysis->title ? analysis->title : "The program", how,
-        is_timed ? " after " : "", is_timed ? layout_duration(duration_ns, duration) : "",
+        is_timed ? " after " : "", is_timed ? phrase_duration(duration_ns, duration) : "",
         analysis->end.how == ANALYSIS_VANISHED ? ": nobody saw it end" : "");
     free(how);
     return sentence;
