@@ -4,6 +4,7 @@
  * A thread allocates a run's memory, sets the floating-point rounding mode, lists the addresses,
  * computes, restores the mode, and only then wakes those who wait. So those two calls into libm
  * mark the run's edges, and a program that has waited for a result never sees its temp space.
+ * JAX 0.8 wakes them a moment before it restores the mode.
  */
 #include <string.h>
 
@@ -304,7 +305,7 @@ static int get_mode(void)
     return real_get_mode();
 }
 
-/* Thread pools and the compiler set the mode too, but not straight after allocating. */
+/* A pool's thread also sets the mode for its whole life, but before it has allocated anything. */
 static int (*real_set_mode)(int mode);
 static int set_mode(int mode)
 {
@@ -314,8 +315,10 @@ static int set_mode(int mode)
         }
     } else if (run.depth) {
         run.depth++;
-    } else if (run.has_allocated) {
-        run = (struct run){.depth = 1, .ledger = jax_has_one_device() ? jax_ledger(0) : NO_LEDGER};
+    } else if (run.has_allocated || jax_dispatch) {
+        run.depth = 1;
+        run.output = 0;
+        run.ledger = jax_has_one_device() ? jax_ledger(0) : NO_LEDGER;
     }
     run.is_saving_mode = false;
     return real_set_mode(mode);
