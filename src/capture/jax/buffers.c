@@ -54,7 +54,7 @@ static void count(struct jax_object *buffer)
     if (is_borrowed(future)) {
         row.address = JAX_CALL(uintptr_t, &future->value, JAX_MEMORY_DATA);
         jax_mark(raw, &borrowing_raw_buffer);
-        claims_add(record, raw, &row);
+        claims_add(record, raw, row);
     } else {
         jax_claim_memory(record, future, &row);
     }
@@ -129,6 +129,20 @@ static void *ask_ready_future(void *result, struct jax_object *buffer)
     return JAX_REAL(void *, JAX_BUFFER_READY_FUTURE, void *, void *)(result, buffer);
 }
 
+/* For a NumPy view or DLPack, either of which may come back as another buffer. */
+static void *lend(void *result, struct jax_object *buffer)
+{
+    struct jax_object *raw;
+    struct jax_future *future;
+    JAX_REAL(void, JAX_BUFFER_LEND, void *, void *)(result, buffer);
+    struct record *record = jax_parts_of(buffer, &raw, &future) ? capture_lock_if_open() : NULL;
+    if (record) {
+        jax_lend_memory(record, future);
+        capture_unlock(record);
+    }
+    return result;
+}
+
 void jax_watch_buffers(void)
 {
     const size_t *slots = jax_classes.slots;
@@ -138,6 +152,7 @@ void jax_watch_buffers(void)
     counted_buffer.methods[slots[JAX_BUFFER_DESTROY]] = destroy;
     counted_buffer.methods[slots[JAX_BUFFER_DISPOSE]] = dispose;
     counted_buffer.methods[slots[JAX_BUFFER_DELETE]] = delete_data;
+    counted_buffer.methods[slots[JAX_BUFFER_LEND]] = lend;
 
     jax_hook(JAX_BUFFER_ELEMENT_TYPE, ask_element_type);
     jax_hook(JAX_BUFFER_DIMENSIONS, ask_dimensions);

@@ -27,6 +27,7 @@
     X(JAX_BUFFER_MEMORY_SPACE, JAX_BUFFER, "*12memory_spaceEv") \
     X(JAX_BUFFER_DEVICE, JAX_BUFFER, "*6deviceEv") \
     X(JAX_BUFFER_READY_FUTURE, JAX_BUFFER, "*14GetReadyFutureEv") \
+    X(JAX_BUFFER_LEND, JAX_BUFFER, "*24AcquireExternalReferenceEv") \
     X(JAX_RAW_BUFFER_DISPOSE, JAX_RAW_BUFFER, "*D0Ev") \
     X(JAX_MEMORY_DATA, JAX_MEMORY, "*12untyped_dataEv") \
     X(JAX_MEMORY_BYTES, JAX_MEMORY, "*10size_bytesEv") \

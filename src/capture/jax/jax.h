@@ -56,6 +56,7 @@ bool jax_owns(const struct jax_object *memory);
 /* Starts a buffer's row, or takes over the row that its memory has. Sets `row->address`. */
 void jax_claim_memory(struct record *record, struct jax_future *future, struct record_buffer *row);
 void jax_release_memory(struct record *record, struct jax_future *future);
+void jax_lend_memory(struct record *record, const struct jax_future *future);
 bool jax_has_one_device(void);
 /* The row with this key on any CPU device, or NULL. */
 struct format_slot *jax_find_row(const struct record *record, uint64_t key);

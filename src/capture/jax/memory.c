@@ -100,7 +100,8 @@ void jax_claim_memory(struct record *record, struct jax_future *future, struct r
 void jax_release_memory(struct record *record, struct jax_future *future)
 {
     const struct format_slot *slot = jax_find_row(record, key_of(future));
-    if (!slot) {
+    /* If other buffers wrap the memory, its row stays until it is freed. */
+    if (!slot || claims_cover_loan(slot->address)) {
         return;
     }
     struct record_buffer block = {.address = slot->address,
@@ -112,6 +113,14 @@ void jax_release_memory(struct record *record, struct jax_future *future)
     if (block.bytes >= heap_threshold && !(block.address & CAPTURE_NO_ADDRESS) &&
         heap_ledger >= 0 && jax_runs_are_queued()) {
         record_track(record, &block);
+    }
+}
+
+void jax_lend_memory(struct record *record, const struct jax_future *future)
+{
+    if (is_located(future)) {
+        uint64_t address = address_of(&future->value);
+        claims_lend(record, address, address + bytes_of(&future->value));
     }
 }
 
@@ -186,6 +195,7 @@ static void dispose_of_block(struct jax_object *block)
         if (slot) {
             record_untrack(record, slot->ledger, address);
         }
+        claims_end_loan(address);
         if (heap_ledger >= 0) {
             record_untrack(record, (unsigned)heap_ledger, address);
         }

@@ -27,8 +27,7 @@ void *pjrt_count_buffer(struct plugin *plugin, void *buffer, const void *address
         dimensions.pointer, dimensions.count};
     struct pjrt_question size = pjrt_ask(plugin, pjrt_Buffer_OnDeviceSizeInBytes, buffer);
     uint64_t plain_bytes = xla_shape_bytes(&shape);
-    struct record_buffer row = {.address = address ? (uintptr_t)address
-                                                   : (uintptr_t)buffer | CAPTURE_NO_ADDRESS,
+    struct record_buffer row = {.address = (uintptr_t)address,
                                 .bytes = size.object ? size.size : plain_bytes,
                                 .ledger = (uint8_t)ledger};
     if (plain_bytes && row.bytes - plain_bytes <= UINT32_MAX) {
@@ -41,7 +40,7 @@ void *pjrt_count_buffer(struct plugin *plugin, void *buffer, const void *address
     if (record) {
         row.shape = dimensions.object ? xla_store_shape(record, &shape) : 0;
         row.operation = xla_store_function(record, maker);
-        claims_add(record, buffer, &row);
+        claims_add(record, buffer, row);
         capture_unlock(record);
     }
     return device;
@@ -103,6 +102,19 @@ void *pjrt_hook_get_dimensions(struct plugin *plugin, struct pjrt_question *argu
 void *pjrt_hook_get_ready_event(struct plugin *plugin, struct pjrt_question *arguments)
 {
     return use_buffer(plugin, pjrt_Buffer_ReadyEvent, arguments);
+}
+
+/* Whoever asks may hand the memory back as a view, which must not count again. */
+void *pjrt_hook_get_address(struct plugin *plugin, struct pjrt_question *arguments)
+{
+    void *error = plugin->real[pjrt_Buffer_OpaqueDeviceMemoryDataPointer](arguments);
+    struct record *record =
+        !error && PJRT_REACHES(arguments, pointer) ? capture_lock_if_open() : NULL;
+    if (record) {
+        claims_locate(record, arguments->object, (uintptr_t)arguments->pointer);
+        capture_unlock(record);
+    }
+    return error;
 }
 
 static void count_new(struct plugin *plugin, void *buffer, const void *address)

@@ -74,6 +74,7 @@ bool pjrt_executables_start(void);
     X(number, Buffer_Delete, delete_buffer, pjrt_question) \
     X(number, Buffer_Dimensions, get_dimensions, pjrt_question) \
     X(number, Buffer_ReadyEvent, get_ready_event, pjrt_question) \
+    X(number, Buffer_OpaqueDeviceMemoryDataPointer, get_address, pjrt_question) \
     X(number, Buffer_CopyToDevice, copy_to_device, pjrt_derive) \
     X(number, Buffer_CopyToMemory, copy_to_memory, pjrt_derive) \
     X(number, AsyncHostToDeviceTransferManager_RetrieveBuffer, retrieve_buffer, pjrt_derive) \

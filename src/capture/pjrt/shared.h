@@ -60,9 +60,18 @@ int xla_ledger(struct xla_ledgers *ledgers, const char *platform, int number);
 /* ---- claims.c: rows that last until the last handle to their memory goes ---- */
 
 bool claims_start(void);
-/* These need the record's lock. A buffer that another hook counts is left to that hook. */
-void claims_add(struct record *record, const void *handle, const struct record_buffer *buffer);
+
+/* The rest need the record's lock. */
+
+/* `row.address` is 0 if it is not known. Memory that another hook counts is left to that hook. */
+void claims_add(struct record *record, const void *handle, struct record_buffer row);
+void claims_locate(struct record *record, const void *handle, uintptr_t address);
 bool claims_has(const void *handle);
 void claims_drop(struct record *record, const void *handle);
+
+/* A loan is memory that has a row of its own and may come back in handles, which add nothing. */
+void claims_lend(struct record *record, uintptr_t start, uintptr_t end);
+bool claims_cover_loan(uintptr_t address);
+void claims_end_loan(uintptr_t address);
 
 #endif
