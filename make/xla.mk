@@ -1,0 +1,7 @@
+.PHONY: julia
+
+test-programs: julia
+
+julia: env
+	@test -e $(CACHE)/julia/.installed || \
+		{ $(PYTHON) scripts/install-julia $(CACHE)/julia && touch $(CACHE)/julia/.installed; }
