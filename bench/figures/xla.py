@@ -1,0 +1,60 @@
+"""What `memtally run` costs a JAX program, and how soon it names the largest arrays."""
+
+import json
+import statistics
+import sys
+from collections.abc import Iterator
+
+from benchmark import (
+    LAUNCHES,
+    MEMTALLY,
+    TURNS,
+    WORKLOADS,
+    Figure,
+    added_time,
+    output_of,
+    scratch_environment,
+    spread,
+)
+
+import overhead
+
+# As in workloads/jax_arrays.py.
+ARRAYS_PER_TURN = 100 * 20
+
+LARGEST = """
+import heapq, json, timeit
+import jax, numpy, memtally
+arrays = [jax.device_put(numpy.ones(1 + at % 997, numpy.float32)) for at in range(10_000)]
+def best(call): return min(timeit.repeat(call, number=1, repeat=9))
+theirs = lambda: heapq.nlargest(5, jax.live_arrays(), key=lambda array: array.nbytes)
+print(json.dumps([best(theirs) / best(lambda: memtally.largest_arrays(5)) for _ in range(5)]))
+"""
+
+
+def time_per_array() -> Figure:
+    workload = str(WORKLOADS / "jax_arrays.py")
+    with scratch_environment() as environment:
+        plain_seconds = float(output_of([sys.executable, workload, "--alone"], environment))
+    wrappers = [f"{MEMTALLY} run --quiet -- {{python}}"]
+    added = [
+        (overhead.launch(workload, wrappers, 5 * TURNS)[0] - 1) * plain_seconds / ARRAYS_PER_TURN
+        for _ in range(LAUNCHES)
+    ]
+    nanoseconds = [seconds * 1e9 for seconds in added]
+    what = "Time added to a JAX array's life"
+    return Figure(what, statistics.median(nanoseconds), "ns", spread(nanoseconds), 200)
+
+
+def largest_five() -> Figure:
+    with scratch_environment() as environment:
+        command = [str(MEMTALLY), "run", "--quiet", "--", sys.executable, "-c", LARGEST]
+        ratios = json.loads(output_of(command, environment))
+    what = "Five largest of 10,000 JAX arrays, against jax.live_arrays()"
+    return Figure(what, statistics.median(ratios), "times faster", spread(ratios), 20, True)
+
+
+def measure() -> Iterator[Figure]:
+    yield added_time("jax_train.py", goal=1)
+    yield time_per_array()
+    yield largest_five()
