@@ -135,7 +135,7 @@ def test_pages_shared_by_fork_or_mapping_count_once(box):
         eventually(lambda: near(box.report()["job"]["timeline"][-1]["resident_bytes"], 237, 4))
         run.communicate("\n\n\n")
     report = box.report()
-    assert near(report["job"]["peak_resident_bytes"], 237, 6)
+    assert near(report["job"]["peak_resident_bytes"], 237, 3)
     assert [process["end"]["status"] for process in report["processes"]] == [0] * 4
 
 

@@ -187,6 +187,8 @@ void sample_process(struct supervisor *supervisor, struct watched *process);
 void sample_note_failure(const struct supervisor *supervisor, struct watched *process);
 /* Writes `process->sample` to the run file. */
 void sample_publish(struct watched *process);
+/* Its resident memory this very moment, or else as last sampled. */
+struct format_resident sample_reread(const struct watched *process);
 
 /* ---- ending.c ---- */
 

@@ -88,28 +88,48 @@ static void note_if_zombie(struct supervisor *supervisor, struct watched *proces
     }
 }
 
-/* Returns false for a process that is on its way out. */
-static bool read_status(struct supervisor *supervisor, struct watched *process,
-                        struct watch_sample *sample)
+/* Empty if the process has gone. The next call overwrites it. */
+static const char *status_of(const struct watched *process)
 {
     /* A long list of groups comes before the figures. */
     static char status[65536];
-    if (!watch_reread(process->status, status, sizeof status)) {
-        ending_note(supervisor, process, -1);
-        return false;
-    }
-    sample->resident = (struct format_resident){
+    watch_reread(process->status, status, sizeof status);
+    return status;
+}
+
+static struct format_resident resident_in(const char *status)
+{
+    struct format_resident resident = {
         .anonymous_bytes = proc_field(status, "RssAnon:"),
         .file_bytes = proc_field(status, "RssFile:"),
         .shared_bytes = proc_field(status, "RssShmem:"),
         .peak_bytes = proc_field(status, "VmHWM:"),
     };
-    if (sample->resident.anonymous_bytes == FORMAT_UNKNOWN &&
+    if (resident.anonymous_bytes == FORMAT_UNKNOWN &&
         proc_field(status, "VmRSS:") != FORMAT_UNKNOWN) {
         /* gVisor gives the total alone. */
-        sample->resident.anonymous_bytes = proc_field(status, "VmRSS:");
-        sample->resident.file_bytes = sample->resident.shared_bytes = 0;
+        resident.anonymous_bytes = proc_field(status, "VmRSS:");
+        resident.file_bytes = resident.shared_bytes = 0;
     }
+    return resident;
+}
+
+struct format_resident sample_reread(const struct watched *process)
+{
+    struct format_resident resident = resident_in(status_of(process));
+    return resident.anonymous_bytes == FORMAT_UNKNOWN ? process->sample.resident : resident;
+}
+
+/* Returns false for a process that is on its way out. */
+static bool read_status(struct supervisor *supervisor, struct watched *process,
+                        struct watch_sample *sample)
+{
+    const char *status = status_of(process);
+    if (!*status) {
+        ending_note(supervisor, process, -1);
+        return false;
+    }
+    sample->resident = resident_in(status);
     if (sample->resident.anonymous_bytes == FORMAT_UNKNOWN || has_been_killed(status)) {
         ending_begin(supervisor, process);
         note_if_zombie(supervisor, process);

@@ -171,12 +171,16 @@ void survey_mappings(struct supervisor *supervisor, struct watched *process,
         process->entry->flags |= WATCH_PROCESS_UNHOOKED;
     }
 
-    uint64_t rest =
-        bytes_over(sample->resident.file_bytes + sample->resident.shared_bytes, measured);
+    /* The process has run on since its sample, and a page must not count twice because of that. */
+    struct format_resident later = sample_reread(process);
+    uint64_t backed = bytes_min(sample->resident.file_bytes + sample->resident.shared_bytes,
+                                later.file_bytes + later.shared_bytes);
+    uint64_t rest = bytes_over(backed, measured);
     process->next_share.own_backed_bytes = own + rest - claim(survey, LIBRARIES_KEY, rest, rest);
     /* Pages that were only ever read are all the zero page, which is shared but not resident. */
     uint64_t common = bytes_min((uint64_t)in_anonymous.common_anonymous,
-                                bytes_over(anonymous, (uint64_t)in_anonymous.sole_anonymous));
-    sample->private_bytes = anonymous - common;
+                                bytes_over(bytes_max(anonymous, later.anonymous_bytes),
+                                           (uint64_t)in_anonymous.sole_anonymous));
+    sample->private_bytes = bytes_over(anonymous, common);
     process->next_share.repeated_anonymous_bytes = claim(survey, process->image, common, common);
 }
