@@ -8,6 +8,7 @@ KIB, MIB = 1 << 10, 1 << 20
 KINDS = ["array", "heap", "mapping", "pool", "driver"]
 
 library = ctypes.CDLL(os.environ["LIBRARY"])
+library.memtally_span_begin.restype = c_int64
 library.memtally_start(None)
 
 

@@ -22,7 +22,6 @@ enum { PROBE_BYTES = 1031 * 1024 * 4, ABSENT_STATUS = 77 };
 #define SCRIPT                                                                                     \
     "import importlib.util, os, platform, signal\n"                                                \
     "signal.alarm(120)\n"                                                                          \
-    "os.environ['XLA_PYTHON_CLIENT_PREALLOCATE'] = 'false'\n"                                      \
     "def need(condition): condition or os._exit(%d)\n"                                             \
     "name = '%s'\n"                                                                                \
     "need(importlib.util.find_spec(name))\n"                                                       \
@@ -75,6 +74,10 @@ static void become_probe(const struct probe *probe, const char *folder, char **p
         _exit(EXIT_FAILURE);
     }
     setenv("MEMTALLY_DIR", folder, 1);
+    /* A check leaves no file behind, takes no GPU's memory from others, and reports to nobody. */
+    setenv("TMPDIR", folder, 1);
+    setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false", 1);
+    setenv("ORT_DISABLE_TELEMETRY", "1", 1);
     char **command = NULL;
     size_t count = 0;
     for (char **word = (char *[]){"memtally", "run", "--quiet", "--", NULL}; *word; word++) {

@@ -26,8 +26,16 @@ function partsView({ parts }, widest) {
     ];
   });
   return [
-    element("div", { class: "parts", onpointerout: hideTooltip }, pieces.map(([piece]) => piece)),
-    element("div", { class: "legend" }, pieces.map(([, key]) => key)),
+    element(
+      "div",
+      { class: "parts", onpointerout: hideTooltip },
+      pieces.map(([piece]) => piece),
+    ),
+    element(
+      "div",
+      { class: "legend" },
+      pieces.map(([, key]) => key),
+    ),
   ];
 }
 
@@ -52,7 +60,13 @@ function processView({ pid, title, end, host, devices }, widest) {
   return element(
     "div",
     { class: "process" },
-    element("div", {}, element("b", {}, title), ` ${resident} `, element("span", { class: "faint" }, `pid ${pid}, ${endWords(end)}`)),
+    element(
+      "div",
+      {},
+      element("b", {}, title),
+      ` ${resident} `,
+      element("span", { class: "faint" }, `pid ${pid}, ${endWords(end)}`),
+    ),
     partsView(host, widest),
     Object.entries(devices).map(deviceWords),
   );
@@ -66,14 +80,17 @@ function modelsTable(processes) {
     value: (row) => row[key],
     show: (row) => format(row[key]),
   });
-  const table = sortableTable([
-    { title: "Model", value: (row) => row.name },
-    figure("Pid", "pid", String),
-    figure("Compiles", "compiles", formatCount),
-    figure("Executions", "executions", formatCount),
-    figure("Failures", "failures", formatCount),
-    figure("Peak", "peak_bytes", formatSize),
-  ], { pageRows: 6 });
+  const table = sortableTable(
+    [
+      { title: "Model", value: (row) => row.name },
+      figure("Pid", "pid", String),
+      figure("Compiles", "compiles", formatCount),
+      figure("Executions", "executions", formatCount),
+      figure("Failures", "failures", formatCount),
+      figure("Peak", "peak_bytes", formatSize),
+    ],
+    { pageRows: 6 },
+  );
   table.setRows(rows);
   return rows.length > 0 && table.node;
 }
@@ -92,8 +109,15 @@ function breakdownCard(controls) {
           "div",
           {},
           views,
-          rest.length > 0 && element("details", {}, element("summary", {}, `${rest.length} smaller processes`), rest),
-          others > 0 && element("p", { class: "faint" }, `The page leaves out ${formatCount(others)} more.`),
+          rest.length > 0 &&
+            element(
+              "details",
+              {},
+              element("summary", {}, `${rest.length} smaller processes`),
+              rest,
+            ),
+          others > 0 &&
+            element("p", { class: "faint" }, `The page leaves out ${formatCount(others)} more.`),
           modelsTable(processes),
         ),
       );

@@ -76,7 +76,13 @@ function timeChart(times, series, bands = []) {
     const onpointermove = (event) => showTooltip(event, element("b", {}, name), notes);
     return svgElement(
       "svg",
-      { class: "band", x: left, y: bottom + CHART.axis + lane * CHART.lane, ...size, onpointermove },
+      {
+        class: "band",
+        x: left,
+        y: bottom + CHART.axis + lane * CHART.lane,
+        ...size,
+        onpointermove,
+      },
       svgElement("rect", { ...size, rx: 3, style: `fill: ${colour}` }),
       size.width > 30 && svgElement("text", { x: 5, y: 13 }, name),
     );
@@ -88,7 +94,9 @@ function timeChart(times, series, bands = []) {
     const onpointermove = (event) => {
       const time = timeAt(event);
       const distance = (at) => Math.abs(times[at] - time);
-      const at = [...times.keys()].reduce((one, other) => (distance(other) < distance(one) ? other : one));
+      const at = [...times.keys()].reduce((one, other) =>
+        distance(other) < distance(one) ? other : one,
+      );
       cursor.setAttribute("x", x(dragFrom === null ? times[at] : Math.min(dragFrom, time)));
       cursor.setAttribute("width", dragFrom === null ? 1 : Math.abs(x(time) - x(dragFrom)));
       const rows = series.map(({ name, colour, values }) =>
@@ -111,7 +119,8 @@ function timeChart(times, series, bands = []) {
     const clip = { x: CHART.left, width, height: bottom + 1 };
     const legend = series.map((line) => {
       const last = line.values.findLast((value) => value !== null);
-      const note = line.isLimit && `: ${formatSize(last)}${isOnScale(line) ? "" : ", off the scale"}`;
+      const note =
+        line.isLimit && `: ${formatSize(last)}${isOnScale(line) ? "" : ", off the scale"}`;
       return element("span", {}, swatch(line.colour), line.name, note);
     });
     node.replaceChildren(
@@ -119,7 +128,11 @@ function timeChart(times, series, bands = []) {
         "svg",
         { role: "img", width: "100%", height: bottom + CHART.axis + lanes * CHART.lane },
         drawAxes(),
-        svgElement("svg", { ...clip, viewBox: `${clip.x} 0 ${width} ${clip.height}` }, drawn.map(drawLine)),
+        svgElement(
+          "svg",
+          { ...clip, viewBox: `${clip.x} 0 ${width} ${clip.height}` },
+          drawn.map(drawLine),
+        ),
         times.length > 0 && drawPointerArea(),
         bands.filter((band) => band.end >= from && band.begin <= to).map(drawBand),
       ),

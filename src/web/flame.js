@@ -8,7 +8,9 @@ const FLAME = { row: 23, leastShare: 0.002, restCall: -2 };
 
 function flameShares(moment) {
   return moment.shares.map(([call, ...rest]) => {
-    const [module, operation, kind, device, role] = rest.slice(0, 5).map((number) => report.texts[number]);
+    const [module, operation, kind, device, role] = rest
+      .slice(0, 5)
+      .map((number) => report.texts[number]);
     const [bytes, count] = rest.slice(5);
     return { call, module, operation, kind, device, role, bytes, count };
   });
@@ -44,7 +46,10 @@ function flameTree(shares, settings) {
     for (const node of nodes) {
       node.bytes += share.bytes;
       node.count += share.count;
-      node.categories.set(category(share), (node.categories.get(category(share)) ?? 0) + share.bytes);
+      node.categories.set(
+        category(share),
+        (node.categories.get(category(share)) ?? 0) + share.bytes,
+      );
     }
   }
   return root;
@@ -62,8 +67,15 @@ function flameTooltip({ step, bytes, count, categories }, total) {
   const percent = ((100 * bytes) / total).toFixed(1);
   return [
     element("b", {}, step.name ? `${placeName(step)} in ${step.name}` : step),
-    step.name && [element("div", { class: "faint" }, step.file), element("div", {}, sourceOf(step))],
-    element("p", {}, `${formatSize(bytes)} (${percent}%) in ${formatCount(count)} buffer${count === 1 ? "" : "s"}`),
+    step.name && [
+      element("div", { class: "faint" }, step.file),
+      element("div", {}, sourceOf(step)),
+    ],
+    element(
+      "p",
+      {},
+      `${formatSize(bytes)} (${percent}%) in ${formatCount(count)} buffer${count === 1 ? "" : "s"}`,
+    ),
     categoryKeys(categories, "div"),
   ];
 }
@@ -120,7 +132,8 @@ function flameCard(controls) {
 
   function draw() {
     // A mapped file's size is its length, not what is resident, so it would swamp the rest.
-    const isChosen = (share) => (scope.value ? scopeOf(share) === scope.value : share.kind !== "mapped_file");
+    const isChosen = (share) =>
+      scope.value ? scopeOf(share) === scope.value : share.kind !== "mapped_file";
     const root = flameTree(shares.filter(isChosen), settings);
     legend.replaceChildren(...categoryKeys(root.categories, "span"));
     if (root.bytes) drawFlame(graph, root, root);
@@ -136,13 +149,25 @@ function flameCard(controls) {
     choice(["By stack", "By module"], 0, set("byModule")),
     choice(["Your code", "All frames"], 0, set("withLibraries")),
   ];
-  const hint = element("span", { class: "faint hint" }, "Click a box to zoom, and the top one to go back.");
+  const hint = element(
+    "span",
+    { class: "faint hint" },
+    "Click a box to zoom, and the top one to go back.",
+  );
   return {
-    node: card("flame", "Who holds the memory", [choices, controls], graph, element("div", { class: "foot" }, legend, hint)),
+    node: card(
+      "flame",
+      "Who holds the memory",
+      [choices, controls],
+      graph,
+      element("div", { class: "foot" }, legend, hint),
+    ),
     show(moment) {
       shares = flameShares(moment);
       const chosen = scope.value;
-      const options = [...new Set(shares.map(scopeOf))].map((name) => new Option(name, name, false, name === chosen));
+      const options = [...new Set(shares.map(scopeOf))].map(
+        (name) => new Option(name, name, false, name === chosen),
+      );
       scope.replaceChildren(new Option("All allocations", ""), ...options);
       draw();
     },

@@ -6,7 +6,9 @@
 
 function groupRow(group) {
   const frame = sourceFrames[group.frame];
-  const type = [group.dtype, group.shape && `[${group.shape.join(", ")}]`].filter(Boolean).join(" ");
+  const type = [group.dtype, group.shape && `[${group.shape.join(", ")}]`]
+    .filter(Boolean)
+    .join(" ");
   const name = group.label ?? group.module ?? "";
   const words = [type, name, category(group).name, group.device, group.pid, group.operation];
   words.push(group.module, frame.file, placeName(frame), frame.name, frame.source);
@@ -16,7 +18,8 @@ function groupRow(group) {
 function groupColumns(rows) {
   const differs = (key) => rows.some((row) => row[key] !== rows[0][key]);
   const growth = (row) => row.growth?.bytes_per_second ?? null;
-  const bar = (row) => `--share: ${(100 * row.bytes) / rows[0].bytes}%; --colour: ${category(row).colour}`;
+  const bar = (row) =>
+    `--share: ${(100 * row.bytes) / rows[0].bytes}%; --colour: ${category(row).colour}`;
   return [
     {
       title: "Size",
@@ -24,12 +27,18 @@ function groupColumns(rows) {
       value: (row) => row.bytes,
       show: (row) => element("div", { class: "size", style: bar(row) }, formatSize(row.bytes)),
     },
-    { title: "Count", isNumber: true, value: (row) => row.count, show: (row) => formatCount(row.count) },
+    {
+      title: "Count",
+      isNumber: true,
+      value: (row) => row.count,
+      show: (row) => formatCount(row.count),
+    },
     rows.some(growth) && {
       title: "Growth",
       isNumber: true,
       value: growth,
-      show: (row) => growth(row) && element("span", { class: "alarm" }, `+${formatSize(growth(row))}/s`),
+      show: (row) =>
+        growth(row) && element("span", { class: "alarm" }, `+${formatSize(growth(row))}/s`),
     },
     differs("pid") && { title: "Pid", isNumber: true, value: (row) => row.pid },
     differs("device") && { title: "Device", value: (row) => row.device },
@@ -38,7 +47,12 @@ function groupColumns(rows) {
       value: (row) => `${category(row).name} ${row.type}`,
       show: (row) => [
         element("div", { class: "type" }, row.type),
-        element("div", { class: row.type ? "faint type" : "type" }, swatch(category(row).colour), category(row).name),
+        element(
+          "div",
+          { class: row.type ? "faint type" : "type" },
+          swatch(category(row).colour),
+          category(row).name,
+        ),
       ],
     },
     rows.some((row) => row.name || row.operation) && {
@@ -76,7 +90,11 @@ function groupsCard(controls) {
     node: card("groups", "Largest groups of buffers", [search, controls], summary, holder),
     show({ groups, other_groups: rest }) {
       const rows = groups.map(groupRow);
-      const table = sortableTable(groupColumns(rows), { sortBy: 0, pageRows: 15, details: groupDetails });
+      const table = sortableTable(groupColumns(rows), {
+        sortBy: 0,
+        pageRows: 15,
+        details: groupDetails,
+      });
       holder.replaceChildren(table.node);
       filter = () => {
         const terms = search.value.toLowerCase().split(/\s+/);

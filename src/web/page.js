@@ -101,7 +101,8 @@ function hideTooltip() {
 function showTooltip(event, ...children) {
   hideTooltip();
   const tooltip = document.body.appendChild(element("div", { id: "tooltip" }, children));
-  const beside = (at, size, room) => (at + 14 + size < room ? at + 14 : Math.max(0, at - 14 - size));
+  const beside = (at, size, room) =>
+    at + 14 + size < room ? at + 14 : Math.max(0, at - 14 - size);
   const { width, height } = tooltip.getBoundingClientRect();
   tooltip.style.left = `${beside(event.clientX, width, document.documentElement.clientWidth)}px`;
   tooltip.style.top = `${beside(event.clientY, height, innerHeight)}px`;
@@ -137,7 +138,11 @@ function sortableTable(columns, { sortBy = null, pageRows = 25, details = null }
       opened?.remove();
       opened = opened
         ? null
-        : element("tr", { class: "details" }, element("td", { colspan: cells.length }, details(row)));
+        : element(
+            "tr",
+            { class: "details" },
+            element("td", { colspan: cells.length }, details(row)),
+          );
       if (opened) line.after(opened);
       line.setAttribute("aria-expanded", Boolean(opened));
     };
@@ -161,7 +166,11 @@ function sortableTable(columns, { sortBy = null, pageRows = 25, details = null }
       sortBy = index;
       draw(pageRows);
     };
-    return element("th", { class: isNumber ? "number" : null }, element("button", { onclick }, title));
+    return element(
+      "th",
+      { class: isNumber ? "number" : null },
+      element("button", { onclick }, title),
+    );
   });
   const table = element("table", {}, element("thead", {}, element("tr", {}, headings)), body);
   return {

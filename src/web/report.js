@@ -8,7 +8,12 @@ const MOMENT_LABELS = { end: "End", now: "Now", peak: "Peak", failed: "Failure" 
 
 function headerView() {
   const { run, job, end } = report;
-  const began = run.start_unix_ns && new Date(run.start_unix_ns / 1e6).toLocaleString("en", { dateStyle: "medium", timeStyle: "long" });
+  const began =
+    run.start_unix_ns &&
+    new Date(run.start_unix_ns / 1e6).toLocaleString("en", {
+      dateStyle: "medium",
+      timeStyle: "long",
+    });
   const facts = [
     job.peak_resident_bytes && `Peak resident memory ${formatSize(job.peak_resident_bytes)}`,
     end.oom !== "no" && report.ended_badly && `Out of memory: ${end.oom}`,
@@ -21,7 +26,12 @@ function headerView() {
 }
 
 function note(tone, title, ...children) {
-  return element("div", { class: "note", style: `border-color: var(--${tone})` }, element("h3", {}, title), children);
+  return element(
+    "div",
+    { class: "note", style: `border-color: var(--${tone})` },
+    element("h3", {}, title),
+    children,
+  );
 }
 
 /** Findings put code between backticks, or write it as a call. */
@@ -39,7 +49,13 @@ function findingView(alike) {
   return note(
     "alarm",
     headline,
-    place && element("pre", {}, element("span", { class: "faint", title: place.file }, `${placeName(place)}  `), sourceOf(place)),
+    place &&
+      element(
+        "pre",
+        {},
+        element("span", { class: "faint", title: place.file }, `${placeName(place)}  `),
+        sourceOf(place),
+      ),
     element("p", {}, withCode(evidence), whose),
     element("p", {}, element("b", {}, "Fix: "), withCode(fix)),
   );
@@ -49,7 +65,11 @@ function processNotes({ pid, title, failure, doing }) {
   const size = failure?.bytes ? formatSize(failure.bytes) : "memory";
   const place = failure?.file ? ` at ${placeName(failure)}` : "";
   return [
-    failure && note(failure.fatal ? "alarm" : "warning", `${title} (pid ${pid}) failed to allocate ${size} on ${failure.device}${place}.`),
+    failure &&
+      note(
+        failure.fatal ? "alarm" : "warning",
+        `${title} (pid ${pid}) failed to allocate ${size} on ${failure.device}${place}.`,
+      ),
     doing && note("neutral", `${title} (pid ${pid}) ${doing}.`),
   ];
 }
@@ -62,8 +82,13 @@ function findingsCard() {
     "findings",
     "Findings",
     null,
-    findings.length ? [...Map.groupBy(findings, ({ cause, file, line }) => [cause, file, line].join()).values()].map(findingView) : note("good", "No sign of a leak or of waste was found."),
-    end.evidence.length > 0 && note(isOom ? "alarm" : "neutral", `Out of memory: ${end.oom}.`, sentences(end.evidence)),
+    findings.length
+      ? [
+          ...Map.groupBy(findings, ({ cause, file, line }) => [cause, file, line].join()).values(),
+        ].map(findingView)
+      : note("good", "No sign of a leak or of waste was found."),
+    end.evidence.length > 0 &&
+      note(isOom ? "alarm" : "neutral", `Out of memory: ${end.oom}.`, sentences(end.evidence)),
     moments[0].processes.flatMap(processNotes).filter(Boolean).slice(0, 4),
     gaps.length > 0 && note("warning", "The record is incomplete.", sentences(gaps)),
   );
@@ -72,18 +97,26 @@ function findingsCard() {
 /** Each process's lanes go below those of the one before. */
 function spanBands() {
   const keyOf = (span) => span.pid * 1000 + span.lane;
-  const lanes = [...new Set(report.spans.map(keyOf))].slice(0, MOST_LANES).sort((one, other) => one - other);
+  const lanes = [...new Set(report.spans.map(keyOf))]
+    .slice(0, MOST_LANES)
+    .sort((one, other) => one - other);
   const colours = { compile: seriesColour(3), execute: seriesColour(2), phase: seriesColour(6) };
   const bands = report.spans.map((span) => {
     const state = span.open ? ", still open" : span.failed ? ", failed" : "";
-    const peak = span.peak_array_bytes ? `; arrays rose by ${formatSize(span.peak_array_bytes)}` : "";
+    const peak = span.peak_array_bytes
+      ? `; arrays rose by ${formatSize(span.peak_array_bytes)}`
+      : "";
     return {
       name: span.kind === "phase" ? span.name : `${span.kind} ${span.name}`,
       lane: lanes.indexOf(keyOf(span)),
       begin: span.begin_ns / 1e9,
       end: span.end_ns / 1e9,
       colour: span.failed ? "var(--alarm)" : colours[span.kind],
-      notes: element("div", {}, `${formatDuration((span.end_ns - span.begin_ns) / 1e9)} in pid ${span.pid}${state}${peak}`),
+      notes: element(
+        "div",
+        {},
+        `${formatDuration((span.end_ns - span.begin_ns) / 1e9)} in pid ${span.pid}${state}${peak}`,
+      ),
     };
   });
   return bands.filter((band) => band.lane >= 0);
@@ -91,7 +124,11 @@ function spanBands() {
 
 function timelineCard() {
   const { timeline, limit } = report.job;
-  const line = (name, key, colour) => ({ name, colour, values: timeline.map((point) => point[key]) });
+  const line = (name, key, colour) => ({
+    name,
+    colour,
+    values: timeline.map((point) => point[key]),
+  });
   const series = [
     { ...line("resident", "resident_bytes", "var(--faint)"), isFilled: true },
     { ...line("arrays in host memory", "array_bytes", seriesColour(0)), isFilled: true },
@@ -108,7 +145,12 @@ function timelineCard() {
   const times = timeline.map((point) => point.time_ns / 1e9);
   return times.length > 1
     ? card("timeline", "Memory over time", hint, timeChart(times, series, spanBands()))
-    : card("timeline", "Memory over time", null, element("p", { class: "faint" }, "The run was too short to sample, or nothing watched it."));
+    : card(
+        "timeline",
+        "Memory over time",
+        null,
+        element("p", { class: "faint" }, "The run was too short to sample, or nothing watched it."),
+      );
 }
 
 function momentCards() {

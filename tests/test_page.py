@@ -1,0 +1,220 @@
+"""`report --html` and the notebook's report, in Chromium."""
+
+import os
+import shutil
+import sys
+
+import pytest
+from harness import MEMTALLY, WORKLOADS, Sandbox
+from playwright.sync_api import expect, sync_playwright
+from report_support import API_ENVIRONMENT, api_source, record
+from views_support import AWKWARD_PROGRAM, SPELLED_OUT, TRAINING_PROGRAM
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails its test if it logs anything, opens a dialog or asks for another file."""
+    page = browser.new_page(viewport={"width": 1200, "height": 900}, offline=True)
+    trouble = []
+    for event in "pageerror", "console", "dialog":
+        page.on(event, lambda what: trouble.append(what))
+    page.on("request", lambda asked: asked.is_navigation_request() or trouble.append(asked))
+    yield page
+    page.close()
+    assert not trouble
+
+
+@pytest.fixture(scope="module")
+def training(tmp_path_factory):
+    box = Sandbox(tmp_path_factory.mktemp("training"))
+    script = box.script(api_source(TRAINING_PROGRAM + "die()"))
+    command = MEMTALLY, "run", "--", sys.executable, script
+    box.execute("prlimit", f"--data={192 << 20}", *command, env=API_ENVIRONMENT)
+    return box
+
+
+def show(page, box):
+    result = box.memtally("report", "--html", "report.html")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    path = box.folder / "report.html"
+    page.goto(path.as_uri())
+    return path
+
+
+def press(page, section, name):
+    page.locator(section).get_by_role("button", name=name, exact=True).click()
+
+
+def flame(page):
+    """Each box's label and width, as a share of the whole."""
+    return page.evaluate("""() => Object.fromEntries(
+        [...document.querySelectorAll(".flame button:has(b)")].map((box) => [
+            box.querySelector("b").textContent,
+            box.getBoundingClientRect().width / box.parentNode.getBoundingClientRect().width]))""")
+
+
+def shares(total, **parts):
+    names = {name.replace("line", "program.py:"): size / total for name, size in parts.items()}
+    return pytest.approx({"All": 1, **names}, abs=0.002)
+
+
+def column(page, number):
+    return page.locator(f"#groups tbody td:nth-child({number})")
+
+
+def test_a_real_leak_is_explained_on_the_first_screen(box, page):
+    box.run(sys.executable, WORKLOADS / "torch_leak.py", 1100)
+    show(page, box)
+    expect(page.locator("h1")).to_contain_text("torch_leak.py was killed (SIGKILL)")
+    finding = page.locator("#findings .note").first
+    expect(finding).to_be_in_viewport(ratio=1)
+    for words in "torch_leak.py:23", "32 MiB a pass", "losses.append(", "no_grad()", ".item()":
+        expect(finding).to_contain_text(words)
+    row = page.locator("#groups tbody tr").first
+    for words in "float32 [512, 16384]", "saved for backward", "iB/s", "losses.append(":
+        expect(row).to_contain_text(words)
+    assert "gpt.py:33" in flame(page) and not page.locator(".flame .library").count()
+    press(page, "#flame", "All frames")
+    expect(page.locator(".flame .library").first).to_be_visible()
+
+
+def test_the_flame_graph_is_by_stack_or_module_at_the_end_or_the_peak(training, page):
+    show(page, training)
+    assert flame(page) == shares(22, line4=20, line6=12, line3=8, line7=2)
+    page.get_by_label("Which memory").select_option("array on cpu")
+    press(page, "#flame", "By module")
+    assert flame(page) == shares(20, net=20, body=12, head=8)
+    press(page, "#flame", "Peak")
+    assert flame(page) == shares(72, net=72, body=64, head=8)
+    expect(column(page, 1)).to_have_text(["64.0 MiB", "8.0 MiB"])
+    head = page.locator(".flame button", has_text="head")
+    head.hover()
+    expect(page.locator("#tooltip")).to_contain_text("8.0 MiB (11.1%) in 1 buffer")
+    head.click()
+    assert flame(page) == shares(8, net=8, head=8)
+
+
+def test_the_table_sorts_searches_and_opens_stacks(training, page):
+    show(page, training)
+    page.get_by_label("Search the groups").fill("program.py")
+    expect(column(page, 1)).to_have_text(["12.0 MiB", "8.0 MiB", "2.0 MiB"])
+    page.get_by_role("button", name="Size").click()
+    expect(column(page, 1)).to_have_text(["2.0 MiB", "8.0 MiB", "12.0 MiB"])
+    page.get_by_label("Search the groups").fill("NET int64")
+    expect(column(page, 2)).to_have_text(["12"])
+    column(page, 1).click()
+    expect(page.locator(".stack code").first).to_have_text("def site(*lines):")
+    expect(page.locator(".stack span")).to_have_text(["program.py:4 in f", "program.py:6 in f"])
+
+
+def test_the_timeline_has_axes_the_limit_and_spans_and_zooms(training, page):
+    show(page, training)
+    chart = page.locator("#timeline")
+    for words in "0 B", "64 MiB", "0 s", "limit (ulimit -d): 192 MiB":
+        expect(chart).to_contain_text(words)
+    expect(chart.locator(".limit")).to_have_count(1)
+    expect(chart.locator(".band")).to_have_count(2)
+    chart.locator(".band").last.hover()
+    expect(page.locator("#tooltip")).to_contain_text("arrays rose by 64.0 MiB")
+    origin = chart.get_by_text("0 s", exact=True)
+    ends = {"source_position": {"x": 500, "y": 9}, "target_position": {"x": 800, "y": 9}}
+    chart.locator(".plot").drag_to(chart.locator(".plot"), **ends)
+    expect(origin).to_have_count(0)
+    chart.locator(".plot").click()
+    expect(origin).to_have_count(1)
+
+
+def test_the_breakdown_fills_its_bar(training, page):
+    show(page, training)
+    widths = page.eval_on_selector_all(".parts span", "all => all.map((one) => one.style.width)")
+    assert sum(float(width.rstrip("%")) for width in widths) == pytest.approx(100, abs=0.01)
+    expect(page.locator("#breakdown")).to_contain_text("cpu: 20.0 MiB in 13 arrays (peak 72.0 MiB)")
+
+
+def test_it_follows_the_system_into_the_dark_and_fits_a_phone(training, page):
+    show(page, training)
+    light, dark = "rgb(246, 247, 249)", "rgb(17, 20, 24)"
+    expect(page.locator("body")).to_have_css("background-color", light)
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", dark)
+    page.get_by_label("Switch between light and dark").click()
+    expect(page.locator("body")).to_have_css("background-color", light)
+    page.set_viewport_size({"width": 400, "height": 800})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 400")
+
+
+def test_awkward_names_stay_text(box, page):
+    script = box.script(api_source(AWKWARD_PROGRAM), "<i>&lt;.py")
+    box.run(sys.executable, script, env=API_ENVIRONMENT)
+    show(page, box)
+    assert page.title() == "<i>&lt;.py - memtally"
+    press(page, "#flame", "By module")
+    page.locator("#groups tbody tr").first.click()
+    for section in "#findings", "#flame", "#groups":
+        expect(page.locator(section)).to_contain_text(SPELLED_OUT)
+    assert not page.locator("img").count()
+
+
+def test_only_unchanged_source_code_is_quoted(box, page):
+    for name in "kept.py", "edited.py", "gone.py", "secret.txt":
+        box.script(f"text of {name}", name)
+    (box.folder / "link.py").symlink_to("secret.txt")
+    os.mkfifo(box.folder / "pipe.py")
+    names = ["kept.py", "edited.py", "gone.py", "secret.txt", "link.py", "pipe.py"]
+    record(box, f"for at, name in enumerate({names}): track(at, MIB, stack=[(name, 1)])")
+    (box.folder / "gone.py").unlink()
+    box.script("new text", "edited.py")
+    os.utime(box.folder / "edited.py", (4e9, 4e9))
+    text = show(page, box).read_text()
+    assert "text of secret" not in text and "new text" not in text
+    for words in "kept.pytext of kept.py", "edited.py(the file has changed", "gone.py(the file has":
+        expect(page.locator("#groups")).to_contain_text(words.replace(".py", ".py:1", 1))
+
+
+@pytest.mark.parametrize("count, depth, name", [(20_000, 3, "a"), (300, 250, "<" * 900)])
+def test_a_huge_run_makes_a_small_page_with_the_true_total(box, page, count, depth, name):
+    source = f"""
+        for at in range({count}):
+            stack = [(f"{name}{{at}}-{{line % 9}}.py", line) for line in range({depth})]
+            track(at, MIB, label=f"{name}{{at}}", module=f"{name}{{at}}", stack=stack)
+    """
+    record(box, source)
+    assert show(page, box).stat().st_size < 2_000_000
+    total = {20_000: "19.5 GiB", 300: "300 MiB"}[count]
+    expect(page.locator(".flame button").first).to_have_text(f"All{total}")
+    expect(page.locator("#groups")).to_contain_text("The page leaves out")
+
+
+def test_a_run_with_no_record_has_a_page(box, page):
+    box.run("true")
+    show(page, box)
+    expect(page.locator("#flame")).to_contain_text("Nothing was recorded")
+
+
+def test_a_notebook_shows_the_report_inline(box, page):
+    source = """
+        import memtally, numpy, pathlib
+        from IPython.core.formatters import DisplayFormatter
+        memtally.start()
+        kept = numpy.ones(5 << 20)
+        bundle, _ = DisplayFormatter().format(memtally.report())
+        pathlib.Path("cell.html").write_text(bundle["text/html"])
+        print(bundle["text/plain"])
+        try:
+            memtally.report("no-such-run")
+        except RuntimeError as error:
+            print(error)
+    """
+    text = box.python(source, watched=False).stdout
+    assert "is still running" in text and "no-such-run" in text
+    page.goto((box.folder / "cell.html").as_uri())
+    row = page.frame_locator("iframe").locator("#groups tbody tr").first
+    expect(row).to_contain_text("kept = numpy.ones(5 << 20)")
