@@ -4,10 +4,9 @@
 #include "watch/nvml.h"
 
 #define STEADY_INTERVAL_NS (500 * MILLISECOND_NS)
-#define LONGEST_WAIT_NS (20 * MILLISECOND_NS)
 
 enum {
-    MAX_GPUS = 64,
+    LONGEST_WAIT_MS = 20,
     MAX_USES = 512,
     /* NVML takes locks that the program's own calls need, so it runs at most 1/100 of the time. */
     READING_SHARE = 100,
@@ -27,9 +26,8 @@ struct uses {
     size_t count;
 };
 
-/* Static, since NVML's thread may outlast the supervisor. */
 static struct {
-    struct nvml_gpu gpus[MAX_GPUS];
+    struct nvml_gpu gpus[NVML_MAX_GPUS];
     size_t count;
     bool is_asking;
     /* As they were when NVML was last asked, and as they are. */
@@ -47,7 +45,7 @@ static size_t find_gpu(const uint8_t uuid[FORMAT_UUID_BYTES])
     while (at < state.count && memcmp(state.gpus[at].uuid, uuid, FORMAT_UUID_BYTES) != 0) {
         at++;
     }
-    if (at == state.count && at < MAX_GPUS) {
+    if (at == state.count && at < NVML_MAX_GPUS) {
         memcpy(state.gpus[state.count++].uuid, uuid, FORMAT_UUID_BYTES);
     }
     return at;
@@ -71,8 +69,8 @@ static void list_uses(const struct tree *tree, struct uses *list)
         uint32_t count = record ? record->ledger_count : 0;
         for (uint32_t ledger = 0; ledger < count && ledger < FORMAT_MAX_LEDGERS; ledger++) {
             const uint8_t *uuid = record->ledgers[ledger].uuid;
-            size_t gpu = gpu_has_uuid(uuid) ? find_gpu(uuid) : MAX_GPUS;
-            if (gpu < MAX_GPUS && list->count < MAX_USES) {
+            size_t gpu = gpu_has_uuid(uuid) ? find_gpu(uuid) : NVML_MAX_GPUS;
+            if (gpu < NVML_MAX_GPUS && list->count < MAX_USES) {
                 list->uses[list->count++] = use_of(process, gpu, ledger);
             }
         }
@@ -191,18 +189,18 @@ static void take_answer(struct supervisor *supervisor)
 
 void gpus_sample(struct supervisor *supervisor)
 {
-    uint64_t wait_ns = 0;
+    int wait_ms = 0;
     if (!state.is_asking) {
         list_uses(&supervisor->tree, &state.now);
         if (is_due(supervisor->now_ns)) {
             state.asked = state.now;
             state.asked_ns = supervisor->now_ns;
             state.is_asking = true;
-            wait_ns = LONGEST_WAIT_NS;
+            wait_ms = LONGEST_WAIT_MS;
             nvml_ask(state.gpus, state.count);
         }
     }
-    if (state.is_asking && nvml_answered(wait_ns, &state.cost_ns)) {
+    if (state.is_asking && nvml_answered(state.gpus, state.count, wait_ms, &state.cost_ns)) {
         state.is_asking = false;
         state.cost_ns = bytes_min(state.cost_ns, 10 * SECOND_NS / READING_SHARE);
         take_answer(supervisor);

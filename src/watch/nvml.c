@@ -1,28 +1,31 @@
 #include "watch/nvml.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
-#include <pthread.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <time.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "os/os.h"
-
-enum { NANOSECONDS = 1000000000 };
 
 #define DECLARE(job, parameters, name) int(*(job)) parameters;
 static struct {
     NVML_FUNCTIONS(DECLARE)
 } nvml;
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-/* `gpus` is NULL when there is nothing to do. */
+/* The process that calls NVML, and the memory that it shares with the supervisor. */
 static struct {
+    int socket;
+    pid_t pid;
     struct nvml_gpu *gpus;
-    size_t count;
-    uint64_t cost_ns;
-} question;
+} reader = {.socket = -1};
 
 const char *nvml_uuid_text(const char *prefix, const uint8_t uuid[FORMAT_UUID_BYTES],
                            char text[NVML_UUID_TEXT_BYTES])
@@ -74,66 +77,89 @@ static void read_gpu(struct nvml_gpu *gpu, bool is_loaded)
     }
 }
 
-static void answer(bool is_loaded)
+/* close_range needs Linux 5.9, which many clusters lack. */
+static void close_all_but_input(void)
 {
-    uint64_t start_ns = os_monotonic_ns();
-    for (size_t at = 0; at < question.count; at++) {
-        read_gpu(&question.gpus[at], is_loaded);
-    }
-    pthread_mutex_lock(&mutex);
-    question.cost_ns = os_monotonic_ns() - start_ns;
-    question.gpus = NULL;
-    pthread_cond_broadcast(&changed);
-    pthread_mutex_unlock(&mutex);
-}
-
-static void *serve(void *unused)
-{
-    for (bool is_loaded = load();; answer(is_loaded)) {
-        pthread_mutex_lock(&mutex);
-        while (!question.gpus) {
-            pthread_cond_wait(&changed, &mutex);
+    DIR *folder = opendir("/proc/self/fd");
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        long file = strtol(entry->d_name, NULL, 10);
+        if (file > STDIN_FILENO && file != dirfd(folder)) {
+            close((int)file);
         }
-        pthread_mutex_unlock(&mutex);
     }
-    return unused;
-}
-
-/* Signals are for the supervisor's own thread. */
-static bool start_thread(void)
-{
-    sigset_t all;
-    sigset_t before;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool is_started = pthread_create(&thread, NULL, serve, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return is_started;
-}
-
-void nvml_ask(struct nvml_gpu *gpus, size_t count)
-{
-    static bool has_thread;
-    pthread_mutex_lock(&mutex);
-    question.gpus = gpus;
-    question.count = count;
-    pthread_cond_broadcast(&changed);
-    pthread_mutex_unlock(&mutex);
-    if (!has_thread && !(has_thread = start_thread())) {
-        answer(false);
+    if (folder) {
+        closedir(folder);
     }
 }
 
-bool nvml_answered(uint64_t wait_ns, uint64_t *cost_ns)
+/* Keeps only its socket, and ends with the supervisor. */
+static _Noreturn void serve(int socket, pid_t supervisor)
 {
-    uint64_t until_ns = os_wall_ns() + wait_ns;
-    struct timespec until = {(time_t)(until_ns / NANOSECONDS), (long)(until_ns % NANOSECONDS)};
-    pthread_mutex_lock(&mutex);
-    while (question.gpus && pthread_cond_timedwait(&changed, &mutex, &until) == 0) {
+    prctl(PR_SET_NAME, "memtally-nvml");
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setsid();
+    dup2(socket, STDIN_FILENO);
+    close_all_but_input();
+    /* NVML's own files must not get the numbers to which it prints. */
+    dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+    bool is_loaded = getppid() == supervisor && load();
+    for (size_t count; read(STDIN_FILENO, &count, sizeof count) == sizeof count;) {
+        uint64_t start_ns = os_monotonic_ns();
+        for (size_t at = 0; at < count; at++) {
+            read_gpu(&reader.gpus[at], is_loaded);
+        }
+        uint64_t cost_ns = os_monotonic_ns() - start_ns;
+        send(STDIN_FILENO, &cost_ns, sizeof cost_ns, MSG_NOSIGNAL);
     }
-    bool is_answered = !question.gpus;
-    *cost_ns = question.cost_ns;
-    pthread_mutex_unlock(&mutex);
-    return is_answered;
+    _exit(0);
+}
+
+static void start_reader(void)
+{
+    int ends[2];
+    reader.gpus = mmap(NULL, NVML_MAX_GPUS * sizeof *reader.gpus, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (reader.gpus == MAP_FAILED ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
+        return;
+    }
+    pid_t supervisor = getpid();
+    reader.pid = fork();
+    if (reader.pid == 0) {
+        serve(ends[1], supervisor);
+    }
+    close(ends[1]);
+    reader.socket = ends[0];
+}
+
+pid_t nvml_reader(void)
+{
+    return reader.pid;
+}
+
+void nvml_ask(const struct nvml_gpu *gpus, size_t count)
+{
+    if (!reader.gpus) {
+        start_reader();
+    }
+    if (reader.socket >= 0) {
+        memcpy(reader.gpus, gpus, count * sizeof *gpus);
+        send(reader.socket, &count, sizeof count, MSG_NOSIGNAL | MSG_DONTWAIT);
+    }
+}
+
+bool nvml_answered(struct nvml_gpu *gpus, size_t count, int wait_ms, uint64_t *cost_ns)
+{
+    if (reader.socket >= 0 && poll(&(struct pollfd){reader.socket, POLLIN}, 1, wait_ms) <= 0) {
+        return false;
+    }
+    if (read(reader.socket, cost_ns, sizeof *cost_ns) == sizeof *cost_ns) {
+        memcpy(gpus, reader.gpus, count * sizeof *gpus);
+        return true;
+    }
+    for (size_t at = 0; at < count; at++) {
+        gpus[at].device = NULL;
+        read_gpu(&gpus[at], false);
+    }
+    return true;
 }

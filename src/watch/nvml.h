@@ -3,11 +3,12 @@
 #define MEMTALLY_WATCH_NVML_H
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "record/format.h"
 #include "watch/nvml_api.h"
 
-enum { NVML_MAX_PROCESSES = 256, NVML_UUID_TEXT_BYTES = 41 };
+enum { NVML_MAX_GPUS = 64, NVML_MAX_PROCESSES = 256, NVML_UUID_TEXT_BYTES = 41 };
 
 /* One GPU. The asker sets `uuid` and zeroes the rest once; each reading updates the rest. */
 struct nvml_gpu {
@@ -23,12 +24,14 @@ struct nvml_gpu {
 };
 
 /*
- * NVML can take seconds, or hang with its GPU, so a thread of its own does the reading. Leave the
- * GPUs alone, and allocated, from nvml_ask until nvml_answered returns true.
+ * NVML can take seconds, hang with its GPU or crash, and none of that may change how a run ends.
+ * So a child process does the reading. Ask again only once nvml_answered has returned true.
  */
-void nvml_ask(struct nvml_gpu *gpus, size_t count);
-/* Waits at most `wait_ns`, and gives how long the reading took. */
-bool nvml_answered(uint64_t wait_ns, uint64_t *cost_ns);
+void nvml_ask(const struct nvml_gpu *gpus, size_t count);
+/* Updates the GPUs, and gives how long that took. If the child has died, nothing is known. */
+bool nvml_answered(struct nvml_gpu *gpus, size_t count, int wait_ms, uint64_t *cost_ns);
+/* The child, which is no part of the run. It is not positive until there is one. */
+pid_t nvml_reader(void);
 
 /* "GPU-6f1c...", or the same with "MIG". Returns `text`. */
 const char *nvml_uuid_text(const char *prefix, const uint8_t uuid[FORMAT_UUID_BYTES],

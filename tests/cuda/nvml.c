@@ -14,6 +14,9 @@ nvmlReturn_t nvmlInit_v2(void)
     while (getenv("SIMULATED_NVML_HANGS")) {
         pause();
     }
+    if (getenv("SIMULATED_NVML_CRASHES")) {
+        syscall(SYS_kill, getpid(), SIGKILL);
+    }
     simulation = getenv("SIMULATED_NVML_FAILS") ? NULL : simulation_open();
     return simulation ? NVML_SUCCESS : NVML_ERROR_DRIVER_NOT_LOADED;
 }
