@@ -40,6 +40,7 @@ def test_each_version_of_a_hooked_function_has_a_hook():
                 *("resize_bytes_cuda", "set_storage_cuda_"),
             ],
         ),
+        ("libtorch_cpu.so", ["initialize_device_threads_pool"]),
         ("libtorch_python.so", ["resize_bytes_cuda"]),
     ],
 )

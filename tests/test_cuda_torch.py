@@ -139,6 +139,35 @@ def test_types_after_allocation_retries_and_a_memory_fraction(box):
     assert "the pool was limited" in failure["text"]
 
 
+def test_the_backward_thread_works_for_the_line_that_began_the_pass(box):
+    attach_gpus(box, total=256)
+    source = """
+    from concurrent.futures import ThreadPoolExecutor
+    loader = ThreadPoolExecutor()
+
+    def load_batch(_):
+        loader.submit(lambda: torch.empty(5, pin_memory=True)).result()
+
+    def begin(size):
+        weight = torch.empty(size, device="cuda", requires_grad=True)
+        result = weight * 2
+        result.register_hook(load_batch)
+        return weight, result, torch.empty_like(result)
+
+    weight, result, seed = begin(1000)
+    result.backward(seed)  # fits
+    pause()
+    _, result, seed = begin(20 * M)
+    result.backward(seed)  # fails
+    """
+    with started(box, script(box, source)) as program:
+        program.advance()
+        (gradient,) = groups(box.report(), role="gradient")
+        assert program.finish() == 1
+    assert (gradient["line"], gradient["operation"]) == (box.line_of("# fits"), "backward")
+    assert box.report()["processes"][0]["failure"]["line"] == box.line_of("# fails")
+
+
 def test_start_before_cuda_is_used_sees_everything(box):
     attach_gpus(box, context=36)
     source = """

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "capture/cuda/cuda.h"
+#include "capture/torch/operators.h"
 
 /* c10::Device */
 struct device {
@@ -69,20 +70,38 @@ static uint64_t take_request(uint64_t block_bytes)
     return bytes;
 }
 
-static void track_block(int device, int ledger, uintptr_t address, uint64_t block_bytes)
+static void track_block(int device, int ledger, uintptr_t address, uint64_t block_bytes,
+                        size_t allocated, size_t reserved)
 {
     if (!RECORD_LIKELY(!cuda_thread.has_grown)) {
         cuda_claim_for_pool(device, address, block_bytes);
     }
     uint64_t bytes = take_request(block_bytes);
     uint64_t padding = block_bytes - bytes;
-    torch_track(&(struct record_buffer){
+    struct record_buffer buffer = {
         .address = address,
         .bytes = bytes,
         .padding = padding < UINT32_MAX ? (uint32_t)padding : UINT32_MAX,
         .ledger = (uint8_t)ledger,
         .flags = FORMAT_SLOT_PADDED_BEYOND,
-    });
+    };
+    struct record *record = torch_cuda_lock(&buffer);
+    if (record) {
+        buffer.operation = buffer.operation ? buffer.operation : torch_operator(record);
+        set_pool(record, ledger, allocated, reserved);
+        torch_track_locked(record, &buffer);
+        capture_unlock(record);
+    }
+}
+
+static void untrack_block(int ledger, uintptr_t address, size_t allocated, size_t reserved)
+{
+    struct record *record = capture_lock_if_open();
+    if (record) {
+        set_pool(record, ledger, allocated, reserved);
+        torch_untrack_locked(record, (unsigned)ledger, address);
+        capture_unlock(record);
+    }
 }
 
 static void (*real_report)(void *, int64_t, size_t, size_t, struct device);
@@ -91,16 +110,10 @@ static void report(void *block, int64_t bytes, size_t allocated, size_t reserved
 {
     int ledger =
         device.type == TORCH_DEVICE_CUDA ? cuda_open_ledger(device.index, FORMAT_KIND_ARRAY) : -1;
-    struct record *record = ledger >= 0 ? capture_lock() : NULL;
-    if (record) {
-        set_pool(record, ledger, allocated, reserved);
-        if (bytes < 0) {
-            torch_untrack_locked(record, (unsigned)ledger, (uintptr_t)block);
-        }
-        capture_unlock(record);
-        if (bytes > 0) {
-            track_block(device.index, ledger, (uintptr_t)block, (uint64_t)bytes);
-        }
+    if (ledger >= 0 && bytes > 0) {
+        track_block(device.index, ledger, (uintptr_t)block, (uint64_t)bytes, allocated, reserved);
+    } else if (ledger >= 0) {
+        untrack_block(ledger, (uintptr_t)block, allocated, reserved);
     }
     real_report(block, bytes, allocated, reserved, device);
 }

@@ -11,6 +11,13 @@ int torch_ledger_for_adoption(const struct torch_storage *storage);
 /* Notes a gap for a new storage on a device or from an allocator that is not counted. */
 void torch_note_uncounted(const struct torch_storage *storage);
 
+/* ---- cuda_backward.c ---- */
+
+extern const struct torch_hooks torch_backward_hooks;
+
+/* site_lock_for_array, for a buffer on a GPU. On a backward thread it also sets the operation. */
+struct record *torch_cuda_lock(struct record_buffer *buffer);
+
 /* ---- cuda_pinned.c ---- */
 
 /* c10::Allocator::allocate. A DataPtr is returned as any large struct is, on each architecture. */

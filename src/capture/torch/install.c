@@ -1,6 +1,7 @@
 /* Puts the hooks in place as PyTorch's libraries load, and says so when one does not fit. */
 #include <stdio.h>
 
+#include "capture/torch/cuda.h"
 #include "capture/torch/operators.h"
 #include "capture/torch/roles.h"
 #include "capture/torch/torch.h"
@@ -10,8 +11,9 @@ uint8_t torch_cpu_ledger;
 static const struct torch_hooks *const groups[] = {
     &torch_allocator_hooks, &torch_failure_hooks,
 #if defined(__x86_64__)
-    &torch_creation_hooks,  &torch_loading_hooks, &torch_view_hooks,   &torch_borrowing_hooks,
-    &torch_mapping_hooks,   &torch_role_hooks,    &torch_saving_hooks, &torch_function_saving_hooks,
+    &torch_creation_hooks,  &torch_loading_hooks,         &torch_view_hooks,
+    &torch_borrowing_hooks, &torch_mapping_hooks,         &torch_role_hooks,
+    &torch_saving_hooks,    &torch_function_saving_hooks, &torch_backward_hooks,
 #endif
 };
 

@@ -69,17 +69,29 @@ static __attribute__((noinline)) void describe_new_type(struct record *record,
     }
 }
 
+static inline __attribute__((always_inline)) void track(struct record *record,
+                                                        struct record_buffer *buffer)
+{
+    buffer->shape = record_recall(record, record_hash(pending.key, buffer->bytes));
+    buffer->writer_state = buffer->shape ? TORCH_DESCRIBED : TORCH_UNDESCRIBED;
+    struct format_slot *slot = record_track(record, buffer);
+    if (!RECORD_LIKELY(buffer->shape) && slot) {
+        describe_new_type(record, slot);
+    }
+}
+
+void torch_track_locked(struct record *record, struct record_buffer *buffer)
+{
+    track(record, buffer);
+    pending.key = 0;
+}
+
 void torch_track(struct record_buffer *buffer)
 {
     struct record *record = site_lock_for_array(buffer);
     if (record) {
         buffer->operation = torch_operator(record);
-        buffer->shape = record_recall(record, record_hash(pending.key, buffer->bytes));
-        buffer->writer_state = buffer->shape ? TORCH_DESCRIBED : TORCH_UNDESCRIBED;
-        struct format_slot *slot = record_track(record, buffer);
-        if (!RECORD_LIKELY(buffer->shape) && slot) {
-            describe_new_type(record, slot);
-        }
+        track(record, buffer);
         capture_unlock(record);
     }
     pending.key = 0;
@@ -148,7 +160,8 @@ RECORD_HOT static void free_cpu(void *block)
 RECORD_RARE void torch_note_failure(unsigned ledger, uint64_t bytes)
 {
     struct record_buffer request = {.bytes = bytes, .ledger = (uint8_t)ledger};
-    struct record *record = site_lock_for_array(&request);
+    struct record *record =
+        ledger == torch_cpu_ledger ? site_lock_for_array(&request) : torch_cuda_lock(&request);
     if (record) {
         if (pending.key) {
             struct torch_type type = {pending.dtype, pending.rank, pending.sizes};

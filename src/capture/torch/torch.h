@@ -75,6 +75,8 @@ struct format_slot *torch_row_of(const struct record *record, const struct torch
 
 /* Records a block that an allocator has just handed out, for the creation hooks to describe. */
 void torch_track(struct record_buffer *buffer);
+/* The same, for a buffer that has its site and operation. */
+void torch_track_locked(struct record *record, struct record_buffer *buffer);
 /* Ends the row of a block that an allocator is about to take back. */
 void torch_untrack(unsigned ledger, const void *block);
 void torch_untrack_locked(struct record *record, unsigned ledger, uintptr_t address);
