@@ -166,6 +166,54 @@ def test_another_interposer_is_still_called_and_counts_once(box):
         assert rows(box) == {"cuda:0": 4}
 
 
+def test_a_second_driver_that_is_loaded_and_dropped_is_not_asked(box):
+    attach_gpus(box)
+    spare = box.folder / "libcuda.so"
+    spare.write_bytes((LIBRARIES / "libcuda.so.1").read_bytes())
+    source = f"""
+    import _ctypes
+    use_device()
+    spare = ctypes.CDLL("{spare}")
+    spare.cuDriverGetVersion(byref(c_int()))
+    make("cuMemAlloc_v2", MIB)
+    _ctypes.dlclose(spare._handle)
+    make("cuMemAlloc_v2", 2 * MIB)
+    """
+    with running(box, source) as program:
+        assert program.finish() == 0
+    assert (rows(box), box.report()["gaps"]) == ({"cuda:0": 3}, [])
+
+
+def test_pinned_memory_is_not_also_a_mapping(box):
+    attach_gpus(box)
+    source = """
+    use_device()
+    make("cuMemHostAlloc", 64 * MIB, 0)
+    pause()
+    """
+    with running(box, source) as program:
+        program.advance()
+        listed = groups(box.report(), bytes=64 * MIB)
+    assert [(row["kind"], row["label"]) for row in listed] == [("driver", "pinned")]
+
+
+def test_a_forked_worker_has_no_gpu(box):
+    attach_gpus(box, total=100)
+    source = """
+    import memtally
+    use_device()
+    make("cuMemAlloc_v2", MIB)
+    assert memtally.memory_limit().kind == "gpu"
+    if not os.fork():
+        batch = bytearray(8 * MIB)
+        os._exit(memtally.memory_limit().kind == "gpu")
+    assert os.wait()[1] == 0
+    """
+    with running(box, source) as program:
+        assert program.finish() == 0
+    assert sorted(list(p["gpus"]) for p in box.report()["processes"]) == [[], ["cuda:0"]]
+
+
 def test_a_program_that_does_not_use_the_gpu_is_left_alone(box):
     attach_gpus(box)
     source = """
@@ -271,10 +319,10 @@ def test_shares_are_unknown_when_nvml_lists_the_hosts_pids(box):
     assert (gpu["parts"]["other_processes"], gpu["parts"]["unattributed"]) == (None, 310 * MIB)
 
 
-@pytest.mark.parametrize("trouble", ["SIMULATED_NVML_FAILS", "SIMULATED_NVML_HANGS"])
+@pytest.mark.parametrize("trouble", ["FAILS", "HANGS", "CRASHES"])
 def test_a_run_ends_as_usual_without_nvml(box, trouble):
     attach_gpus(box, total=256)
-    gpu = fail(box, 100, {trouble: "1"})
+    gpu = fail(box, 100, {f"SIMULATED_NVML_{trouble}": "1"})
     assert (gpu["used_bytes"], gpu["process_bytes"], gpu["index"]) == (200 * MIB, None, None)
     assert gpu_of(box.report("--at", "end"))["used_bytes"] is None
     assert "no reading from NVML" in box.memtally("report", "--at", "end").stdout

@@ -224,6 +224,10 @@ static void add_gpu(struct analysis_process *process, const struct reader_ledger
         .list = &process->list,
     };
     const uint8_t *uuid = gpu_has_uuid(driver->uuid) ? driver->uuid : NULL;
+    /* A forked child inherits its parent's ledgers, but not its GPUs. */
+    if (!uuid && record->flags & FORMAT_FORKED && !driver->allocations) {
+        return;
+    }
     for (size_t at = 0; uuid && process->watched && at < WATCH_MAX_PROCESS_GPUS; at++) {
         const struct watch_gpu *watched = &process->watched->gpus[at];
         if (memcmp(watched->uuid, uuid, FORMAT_UUID_BYTES) == 0) {

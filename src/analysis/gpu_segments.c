@@ -172,12 +172,33 @@ uint64_t segments_survey(struct analysis_process *process, const struct reader_l
     return largest_hole_bytes;
 }
 
+/* Takes from each buffer of the outer ledgers what the inner ones' cover. */
+static void subtract(struct reader_list *list, const bool *is_outer, const bool *is_inner)
+{
+    struct extents outer = extents_of(list, is_outer);
+    struct extents inner = outer.count ? extents_of(list, is_inner) : (struct extents){0};
+    for (size_t at = 0, next = 0; at < outer.count; at++) {
+        struct extent extent = outer.extents[at];
+        list->buffers[extent.buffer - list->buffers].bytes =
+            occupancy_of(extent, &inner, &next).free_bytes;
+    }
+    size_t kept = 0;
+    for (size_t at = 0; at < list->count; at++) {
+        if (list->buffers[at].bytes || !is_outer[list->buffers[at].ledger]) {
+            list->buffers[kept++] = list->buffers[at];
+        }
+    }
+    list->count = kept;
+    free(inner.extents);
+    free(outer.extents);
+}
+
 void segments_separate(struct analysis_process *process)
 {
     const struct reader_record *record = &process->file->record;
-    struct reader_list *list = &process->list;
     bool is_array[UINT8_MAX + 1] = {false};
     bool is_segment[UINT8_MAX + 1] = {false};
+    bool is_mapping[UINT8_MAX + 1] = {false};
     /* With CUDA, all of a process's memory is in one address space. */
     for (unsigned at = 0; at < record->ledger_count; at++) {
         const struct reader_ledger *ledger = &record->ledgers[at];
@@ -186,21 +207,9 @@ void segments_separate(struct analysis_process *process)
         is_segment[at] =
             is_addressed && (ledger->kind == FORMAT_KIND_DRIVER ||
                              (ledger->kind == FORMAT_KIND_POOL && gpu_is_cuda(ledger->device)));
+        is_mapping[at] = is_addressed && ledger->kind == FORMAT_KIND_MAPPING;
     }
-    struct extents segments = extents_of(list, is_segment);
-    struct extents arrays = segments.count ? extents_of(list, is_array) : (struct extents){0};
-    for (size_t at = 0, next = 0; at < segments.count; at++) {
-        struct extent segment = segments.extents[at];
-        list->buffers[segment.buffer - list->buffers].bytes =
-            occupancy_of(segment, &arrays, &next).free_bytes;
-    }
-    size_t kept = 0;
-    for (size_t at = 0; at < list->count; at++) {
-        if (list->buffers[at].bytes || !is_segment[list->buffers[at].ledger]) {
-            list->buffers[kept++] = list->buffers[at];
-        }
-    }
-    list->count = kept;
-    free(arrays.extents);
-    free(segments.extents);
+    /* The driver gets pinned memory by mmap. */
+    subtract(&process->list, is_mapping, is_segment);
+    subtract(&process->list, is_segment, is_array);
 }

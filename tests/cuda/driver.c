@@ -8,7 +8,7 @@
 
 #include "simulation.h"
 
-enum { MAX_BLOCKS = 8192, GRANULE_BYTES = 2 << 20, PITCH_BYTES = 512, HOST = -1 };
+enum { MAX_BLOCKS = 8192, GRANULE_BYTES = 2 << 20, PITCH_BYTES = 512, HOST = -1, MANAGED = -2 };
 
 struct CUctx_st {
     int device;
@@ -47,7 +47,7 @@ static struct simulated_gpu *gpu_of(int device)
 
 static bool charge(int device, int64_t bytes)
 {
-    if (device == HOST) {
+    if (device < 0) {
         return true;
     }
     struct simulated_gpu *gpu = gpu_of(device);
@@ -102,14 +102,14 @@ static void end_block(struct block *block)
     pthread_mutex_unlock(&mutex);
     charge(ended.device, -(int64_t)ended.bytes);
     if (ended.address && !ended.physical) {
-        syscall(SYS_munmap, ended.address, ended.bytes);
+        munmap((void *)ended.address, ended.bytes);
     }
 }
 
-static CUdeviceptr reserve(size_t bytes, int sharing)
+static CUdeviceptr reserve(size_t bytes)
 {
     return (CUdeviceptr)simulated_map(NULL, bytes, PROT_READ | PROT_WRITE,
-                                      sharing | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
 }
 
 static CUresult allocate(CUdeviceptr *address, size_t bytes, int device, CUcontext context)
@@ -123,7 +123,10 @@ static CUresult allocate(CUdeviceptr *address, size_t bytes, int device, CUconte
     if (!charge(device, (int64_t)bytes)) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    *address = reserve(bytes, device == HOST ? MAP_SHARED : MAP_PRIVATE);
+    /* The real driver gets pinned memory from libc too. */
+    *address = device == HOST ? (CUdeviceptr)mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                                                  MAP_SHARED | MAP_ANONYMOUS, -1, 0)
+                              : reserve(bytes);
     add_block(
         (struct block){.address = *address, .bytes = bytes, .device = device, .context = context});
     return CUDA_SUCCESS;
@@ -258,6 +261,9 @@ CUresult cuCtxGetCurrent(CUcontext *context)
 
 CUresult cuCtxGetDevice(CUdevice *device)
 {
+    if (!simulation) {
+        return CUDA_ERROR_NOT_INITIALIZED;
+    }
     *device = current_device();
     return current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
@@ -289,7 +295,7 @@ CUresult cuMemAllocPitch(CUdeviceptr *address, size_t *pitch, size_t width, size
 CUresult cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned flags)
 {
     (void)flags;
-    return allocate(address, bytes, HOST, current);
+    return allocate(address, bytes, MANAGED, current);
 }
 
 CUresult cuMemAllocHost(void **address, size_t bytes)
@@ -372,7 +378,7 @@ CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignmen
                              CUdeviceptr wanted, unsigned long long flags)
 {
     (void)alignment, (void)wanted, (void)flags;
-    *address = reserve(bytes, MAP_PRIVATE);
+    *address = reserve(bytes);
     return CUDA_SUCCESS;
 }
 

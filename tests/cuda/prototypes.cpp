@@ -60,6 +60,7 @@ static_assert(sizeof(nvml_process) == sizeof(nvmlProcessInfo_t));
 static_assert(NVML_MEMORY_VERSION == nvmlMemory_v2);
 static_assert(+NVML_OK == +NVML_SUCCESS && NVML_VALUE_NOT_AVAILABLE == -1);
 static_assert(+CUDA_OK == +CUDA_SUCCESS && +CUDA_OUT_OF_MEMORY == +CUDA_ERROR_OUT_OF_MEMORY);
+static_assert(+CUDA_NO_CONTEXT == +CUDA_ERROR_INVALID_CONTEXT);
 static_assert(+CUDA_ON_DEVICE == +CU_MEM_LOCATION_TYPE_DEVICE);
 static_assert(+CUDA_TYPE_MANAGED == +CU_MEM_ALLOCATION_TYPE_MANAGED);
 static_assert(CUDA_UUID_BYTES == sizeof(CUuuid));

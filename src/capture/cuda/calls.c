@@ -34,8 +34,7 @@ static struct cuda_request in_context(uint64_t bytes, const char *label)
 {
     int device = cuda_current_device();
     cuda_word context = 0;
-    if (has_own_contexts && cuda_query.current_context) {
-        cuda_query.current_context(&context);
+    if (has_own_contexts && CUDA_ASK(current_context, &context)) {
         context = cuda_registered(CUDA_CONTEXTS, context);
     }
     watch_exit();
@@ -317,7 +316,7 @@ int cuda_call_release_primary(cuda_release_primary_function *real, int device)
     int result = real(device);
     unsigned flags;
     int is_active;
-    bool has_ended = result == CUDA_OK && cuda_query.primary_state &&
-                     cuda_query.primary_state(device, &flags, &is_active) == CUDA_OK && !is_active;
+    bool has_ended =
+        result == CUDA_OK && CUDA_ASK(primary_state, device, &flags, &is_active) && !is_active;
     return has_ended ? ended_context(ticket, result, 0, device) : result;
 }

@@ -21,15 +21,22 @@ struct cuda_thread {
 
 extern _Thread_local struct cuda_thread cuda_thread;
 
-/* ---- devices.c: call these without the lock ---- */
+/* ---- queries.c: call these without the lock ---- */
 
 #define CUDA_DECLARE_QUERY(job, parameters, name) int(*(job)) parameters;
-/* Each is NULL until a driver that has it is loaded. */
-extern struct cuda_queries {
+struct cuda_queries {
     CUDA_QUERIES(CUDA_DECLARE_QUERY)
-} cuda_query;
+};
 
-void cuda_find_queries(const struct object *driver);
+/* Call it under the loader's lock. */
+void cuda_meet_driver(const struct object *driver);
+/* Those of the driver that the program has initialised. Each is NULL if there is no such thing. */
+const struct cuda_queries *cuda_queries(void);
+/* Whether the driver answered. */
+#define CUDA_ASK(job, ...) (cuda_queries()->job && cuda_queries()->job(__VA_ARGS__) == CUDA_OK)
+
+/* ---- devices.c: call these without the lock ---- */
+
 int cuda_current_device(void);
 /* For ARRAY, POOL and DRIVER. Returns -1, with a gap noted, if the device cannot be counted. */
 int cuda_open_ledger(int device, enum format_kind kind);

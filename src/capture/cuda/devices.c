@@ -5,21 +5,14 @@
 #include "capture/cuda/cuda.h"
 
 _Thread_local struct cuda_thread cuda_thread;
-struct cuda_queries cuda_query;
 
 /* One more than each ledger's number, or 0. */
 static _Atomic int ledgers[CUDA_HOST + 1][FORMAT_KIND_DRIVER + 1];
 
-void cuda_find_queries(const struct object *driver)
-{
-#define FIND(job, parameters, name) *(void **)&cuda_query.job = object_symbol(driver, #name);
-    CUDA_QUERIES(FIND)
-}
-
 int cuda_current_device(void)
 {
     int device;
-    bool is_known = cuda_query.current_device && cuda_query.current_device(&device) == CUDA_OK;
+    bool is_known = CUDA_ASK(current_device, &device);
     return is_known && device < CUDA_MAX_DEVICES ? device : CUDA_NO_DEVICE;
 }
 
@@ -27,7 +20,7 @@ int cuda_current_device(void)
 static void store_uuid(int device, int ledger)
 {
     unsigned char uuid[CUDA_UUID_BYTES];
-    bool is_known = cuda_query.uuid && cuda_query.uuid(uuid, device) == CUDA_OK;
+    bool is_known = CUDA_ASK(uuid, uuid, device);
     struct record *record = is_known ? capture_lock() : NULL;
     if (record) {
         memcpy(record->header->ledgers[ledger].uuid, uuid, sizeof uuid);
@@ -78,8 +71,7 @@ void cuda_note_room(int device)
                                FORMAT_UNKNOWN};
     size_t free_bytes;
     size_t total_bytes;
-    if (device == cuda_current_device() && cuda_query.room &&
-        cuda_query.room(&free_bytes, &total_bytes) == CUDA_OK) {
+    if (device == cuda_current_device() && CUDA_ASK(room, &free_bytes, &total_bytes)) {
         room.in_use_bytes = total_bytes - free_bytes;
         room.limit_bytes = total_bytes;
     }

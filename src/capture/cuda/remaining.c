@@ -1,4 +1,5 @@
 /* The room that is left on this process's GPUs, from the supervisor's readings in the run file. */
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -41,14 +42,31 @@ static const struct watch_gpu_reading *reading_of(const struct watch_gpu *gpus,
     return NULL;
 }
 
-/* What a pool has cached counts as free, as a cgroup's file cache does. */
-static uint64_t cached_bytes(const struct format_header *record, int device)
+/* PyTorch's or JAX's, if one has reported its figures. */
+static const struct format_pool *pool_on(const struct format_header *record, const char *device)
 {
-    int ledger = cuda_ledger(device, FORMAT_KIND_ARRAY);
-    const struct format_pool *pool = ledger < 0 ? NULL : &record->ledgers[ledger].pool;
-    bool is_known = pool && pool->reserved_bytes != FORMAT_UNKNOWN &&
-                    pool->in_use_bytes <= pool->reserved_bytes;
-    return is_known ? pool->reserved_bytes - pool->in_use_bytes : 0;
+    for (uint32_t at = 0; at < record->ledger_count; at++) {
+        const struct format_ledger *ledger = &record->ledgers[at];
+        if (ledger->kind == FORMAT_KIND_ARRAY && strcmp(ledger->device, device) == 0 &&
+            ledger->pool.in_use_bytes != FORMAT_UNKNOWN) {
+            return &ledger->pool;
+        }
+    }
+    return NULL;
+}
+
+static uint64_t left_of(uint64_t limit, uint64_t used)
+{
+    return used < limit ? limit - used : 0;
+}
+
+static void tighten_to(struct os_remaining *remaining, uint64_t room, uint64_t limit,
+                       const char *device)
+{
+    if (room < remaining->bytes) {
+        *remaining = (struct os_remaining){room, limit, OS_LIMIT_GPU, remaining->partial};
+        snprintf(remaining->where, sizeof remaining->where, "%s", device);
+    }
 }
 
 /* Returns whether there is a reading of every GPU. */
@@ -68,15 +86,45 @@ static bool tighten_from(const struct format_header *record, const struct watch_
             continue;
         }
         uint64_t used = gpu_carry(reading->used_bytes, reading, gpu_recorded_bytes(record, driver));
-        uint64_t room = (used < reading->total_bytes ? reading->total_bytes - used : 0) +
-                        cached_bytes(record, device);
-        if (room < remaining->bytes) {
-            *remaining =
-                (struct os_remaining){room, reading->total_bytes, OS_LIMIT_GPU, remaining->partial};
-            snprintf(remaining->where, sizeof remaining->where, "cuda:%d", device);
+        /* What a pool has cached counts as free, as a cgroup's file cache does. */
+        const struct format_pool *pool = pool_on(record, driver->device);
+        bool has_size = pool && pool->reserved_bytes != FORMAT_UNKNOWN;
+        uint64_t cached = has_size ? left_of(pool->reserved_bytes, pool->in_use_bytes) : 0;
+        tighten_to(remaining, left_of(reading->total_bytes, used) + cached, reading->total_bytes,
+                   driver->device);
+        if (pool && pool->limit_bytes != FORMAT_UNKNOWN) {
+            tighten_to(remaining, left_of(pool->limit_bytes, pool->in_use_bytes), pool->limit_bytes,
+                       driver->device);
         }
     }
     return has_all;
+}
+
+/* Returns false if the supervisor has yet to start, or to read one of the GPUs. */
+static bool try_to_tighten(const struct format_header *record, const char *record_name,
+                           struct os_remaining *remaining)
+{
+    char path[OS_PATH_BYTES + sizeof WATCH_FILE_NAME];
+    snprintf(path, sizeof path, "%s/" WATCH_FILE_NAME, process_run_path());
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) {
+        return errno != ENOENT;
+    }
+    struct watch_gpu gpus[WATCH_MAX_PROCESS_GPUS];
+    bool is_done = !os_file_in_use(file) || (read_own_gpus(file, record_name, gpus) &&
+                                             tighten_from(record, gpus, remaining));
+    close(file);
+    return is_done;
+}
+
+/* A forked child inherits its parent's ledgers, but not its GPUs. */
+static bool uses_a_gpu(const struct format_header *record)
+{
+    bool found = false;
+    for (uint32_t at = 0; !found && at < record->ledger_count; at++) {
+        found = gpu_has_uuid(record->ledgers[at].uuid);
+    }
+    return found;
 }
 
 /* The record is never closed under the hooks, and its figures are each read whole. */
@@ -84,21 +132,14 @@ static void tighten(struct os_remaining *remaining, bool may_wait)
 {
     const struct record *record = process_record;
     const char *name = record->header && record->on_disk ? strrchr(record->file.path, '/') : NULL;
-    char path[OS_PATH_BYTES + sizeof WATCH_FILE_NAME];
-    snprintf(path, sizeof path, "%s/" WATCH_FILE_NAME, process_run_path());
-    int file = name ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    for (unsigned waits = 0; file >= 0 && os_file_in_use(file); waits++) {
-        struct watch_gpu gpus[WATCH_MAX_PROCESS_GPUS];
-        bool is_done =
-            read_own_gpus(file, name + 1, gpus) && tighten_from(record->header, gpus, remaining);
-        if (is_done || !may_wait || has_waited_in_vain) {
-            break;
-        }
+    if (!name || !uses_a_gpu(record->header)) {
+        return;
+    }
+    for (unsigned waits = 0;
+         !try_to_tighten(record->header, name + 1, remaining) && may_wait && !has_waited_in_vain;
+         waits++) {
         has_waited_in_vain = waits == MOST_WAITS;
         usleep(WAIT_STEP_MICROSECONDS);
-    }
-    if (file >= 0) {
-        close(file);
     }
 }
 

@@ -167,7 +167,7 @@ static void note_if_in_use(void)
 {
     /* Until cuInit, every query fails. */
     cuda_word context;
-    if (cuda_query.current_context && cuda_query.current_context(&context) == CUDA_OK) {
+    if (CUDA_ASK(current_context, &context)) {
         process_note_gap("CUDA was in use before memtally.start(), so the driver's allocations and "
                          "the pool's segments are missing. Call start() earlier, or use `memtally "
                          "run`.");
@@ -177,7 +177,7 @@ static void note_if_in_use(void)
 static void look_at(const struct object *object)
 {
     if (object_is(object, "libcuda.so")) {
-        cuda_find_queries(object);
+        cuda_meet_driver(object);
         cuda_allocations_start();
         return;
     }
