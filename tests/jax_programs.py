@@ -3,7 +3,7 @@
 from textwrap import dedent
 
 IMPORTS = """
-import gc, os, threading
+import gc, os, threading, time
 import memtally
 memtally.start()
 import jax, jax.numpy as jnp, numpy as np
@@ -13,13 +13,17 @@ from memtally import get_memory_allocated as allocated
 def rows():
     return sorted((a.device, a.bytes, a.dtype, a.shape) for a in memtally.largest_arrays(999))
 
+def soon(condition):
+    deadline = time.monotonic() + 30
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.001)
+    return condition()
+
 def wait(arrays):
     jax.block_until_ready(arrays)
     # Older versions wake their caller a moment before the run is over.
-    while jax.__version_info__ < (0, 10) and any(
-        row.dtype is None for row in memtally.largest_arrays(999)
-    ):
-        os.sched_yield()
+    if jax.__version_info__ < (0, 10):
+        assert soon(lambda: all(row.dtype for row in memtally.largest_arrays(999)))
     return arrays
 
 def numpy_at(offset, shape):
@@ -121,6 +125,10 @@ def move(x, place):
     # New shards may be views that keep a whole buffer alive, which their pointers do not show.
     return moved + 0 if place is places[2] and x.sharding != place else moved
 
+def collected():
+    gc.collect()
+    return allocated()
+
 def in_thread(make):
     made = []
     thread = threading.Thread(target=lambda: made.extend(make()))
@@ -161,11 +169,13 @@ for seed in range(SEEDS):
         # Temp space counts while an execution runs.
         wait(whole_arrays(arrays))
         gc.collect(0)
-        ours = allocated()
-        assert ours == distinct_bytes(arrays), (seed, history, ours, distinct_bytes(arrays))
+        ours, theirs = allocated(), distinct_bytes(arrays)
+        # JAX's own threads may hold a dropped buffer a little longer. None may be missing.
+        assert ours == theirs or (ours > theirs and soon(lambda: collected() == theirs)), (
+            seed, history, ours, theirs, memtally.largest_arrays(999)
+        )
     del arrays
-    gc.collect()
-    assert allocated() == 0, (seed, history, rows())
+    assert allocated() == 0 or soon(lambda: collected() == 0), (seed, history)
 """
 
 

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import pytest
-
 from harness import MIB, ROOT, groups
 
 CACHE = Path(os.environ.get("CACHE") or Path.home() / ".cache" / "memtally-dev")

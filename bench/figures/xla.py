@@ -5,6 +5,7 @@ import statistics
 import sys
 from collections.abc import Iterator
 
+import overhead
 from benchmark import (
     LAUNCHES,
     MEMTALLY,
@@ -16,8 +17,6 @@ from benchmark import (
     scratch_environment,
     spread,
 )
-
-import overhead
 
 # As in workloads/jax_arrays.py.
 ARRAYS_PER_TURN = 100 * 20

@@ -4,7 +4,6 @@ import sysconfig
 
 import numpy
 import pytest
-
 from harness import KIB, MIB, ROOT, groups
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 import xla_plugins.xla_cpu_pjrt
-
 from harness import BUILD, GIB, MIB, ROOT, groups
 from jax_programs import COUNTING, RANDOM_PROGRAMS, TEMP_SPACE, program
 
@@ -18,7 +17,7 @@ TOTALS = ["1600", "2400", "800", "800", "1600", "800"]
 REGISTER = f"""
 from jax._src import xla_bridge
 xla_bridge.register_plugin("plugged", priority=500, library_path={str(PLUGIN)!r})
-assert "PJRT C API" in jax.devices()[0].client.platform_version
+assert jax.devices()[0].client is xla_bridge.backends()["plugged"]
 """
 
 
