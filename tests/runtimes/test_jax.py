@@ -1,7 +1,6 @@
 """JAX's own CPU client."""
 
 import pytest
-
 from harness import MIB, groups
 from jax_programs import COUNTING, RANDOM_PROGRAMS, TEMP_SPACE, program
 
@@ -231,3 +230,17 @@ def test_an_unknown_jax_runs_unharmed(box):
     report = box.killed_python("import _ctypes, jax")
     assert not report["complete"]
     assert "JAX is not fully supported" in report["gaps"][0]
+
+
+def test_a_span_ends_even_if_its_result_was_dropped_while_it_was_queued(box):
+    box.python(
+        program("""
+        slow, last = jax.jit(jnp.sort), jax.jit(jnp.cos)
+        x = jnp.arange(1 << 20, 0, -1.0)
+        ended = []
+        memtally.set_observer(exit=lambda event: ended.append((event["kind"], event["name"])))
+        for count in (1, 2):
+            last(slow(x))
+            assert soon(lambda: ended.count(("execute", "cos")) == count), ended
+        """)
+    )

@@ -72,9 +72,10 @@ bool jax_run_needs_device(void);
 
 /* The rest of this section needs the record's lock. */
 
-/* This thread has met memory that a buffer holds. `pending_key` is 0 unless the memory is new. */
-void jax_run_meets_buffer(struct record *record, const struct format_slot *slot,
-                          uint64_t pending_key);
+/* This thread is the first to use some memory. If that is an output, its run is this thread's. */
+void jax_run_takes_span(uint64_t pending_key);
+/* This thread has met memory that a buffer holds. */
+void jax_run_meets_buffer(struct record *record, const struct format_slot *slot, bool is_new);
 /* This thread has met new memory that no buffer holds, or none yet. */
 void jax_run_meets_memory(struct record *record, uint64_t address, uint64_t bytes);
 /* This thread's dispatch has an output that is not a donated input, with the row's key. */

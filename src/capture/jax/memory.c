@@ -129,6 +129,7 @@ static void locate(struct record *record, struct jax_object *memory, uint64_t ad
     jax_mark(memory, &located_memory);
     uint64_t key = pending_key_of(memory);
     uint64_t bytes = bytes_of(memory);
+    jax_run_takes_span(key);
     struct format_slot *slot = jax_find_row(record, key);
     if (!slot) {
         jax_run_meets_memory(record, address, bytes);
@@ -143,7 +144,7 @@ static void locate(struct record *record, struct jax_object *memory, uint64_t ad
         slot = record_replace(record, slot, &row);
     }
     if (slot) {
-        jax_run_meets_buffer(record, slot, key);
+        jax_run_meets_buffer(record, slot, true);
     }
 }
 
@@ -167,7 +168,7 @@ static uint64_t later_use(struct jax_object *memory)
     if (record) {
         const struct format_slot *slot = jax_find_row(record, address);
         if (slot && slot->writer_state == JAX_ROW_OF_BUFFER) {
-            jax_run_meets_buffer(record, slot, 0);
+            jax_run_meets_buffer(record, slot, false);
         }
         capture_unlock(record);
     }

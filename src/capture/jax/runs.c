@@ -102,19 +102,22 @@ static void learn_device(struct record *record, int ledger)
     run.has_unplaced_pieces = false;
 }
 
-void jax_run_meets_buffer(struct record *record, const struct format_slot *slot,
-                          uint64_t pending_key)
+/* The output's buffer may be gone by now, and a copy into it comes before the run's first edge. */
+void jax_run_takes_span(uint64_t pending_key)
 {
-    if (!run.depth) {
-        return;
-    }
-    run.output = pending_key ? slot->address : run.output;
-    for (size_t at = 0; pending_key && at < runs->waiting_count; at++) {
+    for (size_t at = 0; at < runs->waiting_count; at++) {
         if (runs->waiting[at].output_key == pending_key) {
             runs->waiting[at].run = &run;
         }
     }
-    learn_device(record, slot->ledger);
+}
+
+void jax_run_meets_buffer(struct record *record, const struct format_slot *slot, bool is_new)
+{
+    if (run.depth) {
+        run.output = is_new ? slot->address : run.output;
+        learn_device(record, slot->ledger);
+    }
 }
 
 static bool make_room(struct record *record)
