@@ -6,7 +6,7 @@ PYTHON := $(ENV)/bin/python
 C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 export CACHE
 
-.PHONY: build packages env test test-unit test-programs test-matrix demo bench lint format clean
+.PHONY: build packages env test test-unit test-programs test-matrix demo wheel bench lint format clean
 
 build: packages
 	cmake --preset default --log-level=WARNING
@@ -24,7 +24,7 @@ test-unit: build
 	ctest --test-dir build --output-on-failure --timeout 300 -j2
 
 test-programs: build env
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest --numprocesses 2 --dist loadfile
 
 test-matrix: build env
 	scripts/test-matrix $(ONLY)
@@ -32,7 +32,11 @@ test-matrix: build env
 demo: build env
 	-PYTHONDONTWRITEBYTECODE=1 build/bin/memtally run -- $(PYTHON) bench/workloads/torch_leak.py 1200
 
+wheel: env
+	scripts/build-wheel $(PYTHON) dist
+
 bench: build env
+	@scripts/install-packages bench/packages.txt
 	$(PYTHON) bench/run.py $(ONLY)
 
 lint: build env

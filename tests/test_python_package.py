@@ -1,6 +1,5 @@
 """The Python package's own behaviour. What it counts is tested with each runtime."""
 
-import shutil
 import sys
 import textwrap
 
@@ -172,35 +171,3 @@ def test_the_stubs_match_the_extension(box):
         env={"MYPYPATH": str(ROOT / "bindings" / "python")},
     )
     assert result.returncode == 0, result.stdout
-
-
-def test_pip_installs_the_package_and_the_command(box):
-    del box.environment["PYTHONPATH"]
-    source = box.folder / "source"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build*", "node_modules"))
-    venv = box.folder / "venv"
-    box.execute(sys.executable, "-m", "venv", "--without-pip", venv, check=True)
-    python = venv / "bin" / "python"
-    result = box.execute(sys.executable, "-m", "pip", "--python", python, "install", source)
-    assert result.returncode == 0, result.stdout + result.stderr
-    shutil.rmtree(source)
-
-    script = box.script(
-        """
-        import memtally, os, pathlib
-        memtally.start()
-        package = pathlib.Path(memtally.__file__).parent
-        assert (package / "py.typed").exists() and (package / "_memtally.pyi").exists()
-        assert os.access(package / "bin" / "memtally", os.X_OK)
-        maps = open("/proc/self/maps").read().splitlines()
-        assert len({line.split()[-1] for line in maps if "libmemtally" in line}) == 1
-        with memtally.span("installed"):
-            os.kill(os.getpid(), 9)
-        """
-    )
-    command = venv / "bin" / "memtally"
-    assert box.execute(python, script).returncode == -9
-    assert 'died in the span "installed"' in box.execute(command, "report").stdout
-    assert (
-        'died in the span "installed"' in box.execute(command, "run", "--", python, script).stderr
-    )

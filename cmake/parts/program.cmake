@@ -14,7 +14,7 @@ set_target_properties(memtally_program PROPERTIES OUTPUT_NAME memtally)
 target_link_libraries(memtally_program PRIVATE memtally_core memtally_reporting)
 
 if(SKBUILD)
-  install(TARGETS memtally_program DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(TARGETS memtally_program DESTINATION memtally/bin)
 else()
   install(TARGETS memtally_program)
 endif()

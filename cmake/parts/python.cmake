@@ -20,11 +20,12 @@ foreach(file ${python_files})
   configure_file(bindings/python/memtally/${file} ${python_package}/${file} COPYONLY)
 endforeach()
 
-# The program and the library find each other as ../lib and ../bin. A wheel cannot know where its
-# scripts go relative to its package, so each of the two places gets both.
+add_executable(memtally_launcher bindings/python/launcher.c)
+set_target_properties(memtally_launcher PROPERTIES OUTPUT_NAME memtally
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/launcher)
+
 if(SKBUILD)
   install(TARGETS memtally_python LIBRARY DESTINATION memtally)
   install(TARGETS memtally_capture LIBRARY DESTINATION memtally/lib)
-  install(TARGETS memtally_capture LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib)
-  install(PROGRAMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/memtally DESTINATION memtally/bin)
+  install(TARGETS memtally_launcher DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()
