@@ -135,7 +135,8 @@ def test_describes_storage_however_it_was_made(box):
         del gone[0]["w"], gone[1]["w"], gone
     """)
     both = [("bfloat16", [3, 4, 5], 1, 120), ("float32", [30, 20], 1, 2400)]
-    ways = "load,mapped,safe file,safe bytes,unpickled,copied,by descriptor,by name,out,resized,regrown"
+    ways = "load,mapped,safe file,safe bytes,unpickled,copied,by descriptor,by name,"
+    ways += "out,resized,regrown"
     assert {way: rows(box, report, f"# {way}") for way in ways.split(",")} == dict.fromkeys(
         ways.split(","), both
     )

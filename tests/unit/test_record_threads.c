@@ -105,7 +105,8 @@ static void check_buffers(struct reader_list *list, uint64_t sums[THREADS + 1])
 static void random_kills_leave_what_the_threads_counted(void **path)
 {
     uint64_t random = 1;
-    for (unsigned round = 0; round < 100; round++) {
+    const char *kills = getenv("KILLS");
+    for (unsigned long left = kills ? strtoul(kills, NULL, 10) : 100; left; left--) {
         pid_t child = start_writer(*path);
         usleep(random_below(&random, 10000));
         kill_writer(child);
@@ -125,6 +126,7 @@ static void random_kills_leave_what_the_threads_counted(void **path)
         reader_list_free(&list);
         reader_file_close(&file);
         unlink(*path);
+        munmap(tallies, THREADS * sizeof *tallies);
     }
 }
 

@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from harness import MIB, ROOT, groups
 
 HERE = Path(__file__).parent
