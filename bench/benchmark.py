@@ -1,9 +1,11 @@
 """What the benchmarks in figures/ share. Each of those has a `measure()` that yields Figures."""
 
 import os
+import shlex
 import statistics
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,9 +16,18 @@ import overhead
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 MEMTALLY = BUILD / "bin" / "memtally"
+RUN = [str(MEMTALLY), "run", "--quiet", "--"]
 WORKLOADS = ROOT / "bench" / "workloads"
 LAUNCHES = int(os.environ.get("LAUNCHES", "7"))
 TURNS = int(os.environ.get("TURNS", "20"))
+PEERS = {
+    "memray": "{python} -m memray run -qfo {tmp}/memray.bin",
+    "heaptrack": "heaptrack -o {tmp}/heaptrack {python}",
+    "torch.profiler": f"{{python}} {shlex.quote(str(ROOT / 'bench' / 'under_profiler.py'))}",
+}
+# These add so much that one launch tells it.
+SLOW_PEERS = ("heaptrack", "torch.profiler")
+PEER_LAUNCHES = int(os.environ.get("PEER_LAUNCHES", "1"))
 
 
 @dataclass
@@ -26,7 +37,7 @@ class Figure:
     what: str
     value: float
     unit: str
-    noise: float
+    noise: float | None
     goal: float | None = None
     at_least: bool = False
     note: str = ""
@@ -34,6 +45,8 @@ class Figure:
 
 def spread(samples: Sequence[float]) -> float:
     """Half the interquartile range."""
+    if len(samples) < 2:
+        return 0
     low, _, high = statistics.quantiles(samples, method="inclusive")
     return (high - low) / 2
 
@@ -60,29 +73,37 @@ def output_of(command: Sequence[str | Path], environment: dict[str, str]) -> str
     ).stdout
 
 
-def added_time(workload: str, goal: float | None = None, share: float | None = None) -> Figure:
-    """The percentage that `memtally run` adds to a workload, beside memray in the same run.
+def numbers(command: Sequence[str | Path], environment: dict[str, str]) -> list[float]:
+    return [float(word) for word in output_of(command, environment).split()]
 
-    The goal is `goal` percent, or `share` of what memray adds. The noise is the larger of the
-    spread between launches and what a second plain run seems to add to the first.
+
+def milliseconds(command: Sequence[str | Path], environment: dict[str, str]) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
+    return 1000 * (time.perf_counter() - start)
+
+
+def added_time(workload: str, goal: float | None = None, share: float | None = None) -> Figure:
+    """The percentage that `memtally run` adds to a workload, beside its peers in the same run.
+
+    The goal is `goal` percent, or `share` of what the best peer adds. The noise is the larger of
+    the spread between launches and what a second plain run seems to add to the first.
     """
-    wrappers = [
-        "{python}",
-        f"{MEMTALLY} run --quiet -- {{python}}",
-        "{python} -m memray run -qfo {tmp}/memray.bin",
-    ]
-    launches = [
-        overhead.launch(str(WORKLOADS / workload), wrappers, TURNS) for _ in range(LAUNCHES)
-    ]
-    plain, ours, memray = (
-        [100 * (r - 1) for r in ratios] for ratios in zip(*launches, strict=True)
-    )
-    peer = statistics.median(memray)
+    wrappers = {"plain": "{python}", "memtally": f"{shlex.join(RUN)} {{python}}", **PEERS}
+    if "import torch" not in (WORKLOADS / workload).read_text():
+        del wrappers["torch.profiler"]
+    added: dict[str, list[float]] = {name: [] for name in wrappers}
+    for launch in range(LAUNCHES):
+        names = [name for name in wrappers if name not in SLOW_PEERS or launch < PEER_LAUNCHES]
+        ratios = overhead.launch(str(WORKLOADS / workload), [wrappers[n] for n in names], TURNS)
+        for name, ratio in zip(names, ratios, strict=True):
+            added[name].append(100 * (ratio - 1))
+    peers = {name: statistics.median(added[name]) for name in PEERS if added.get(name)}
     return Figure(
         f"Time added to {workload}",
-        statistics.median(ours),
+        statistics.median(added["memtally"]),
         "%",
-        max(spread(ours), abs(statistics.median(plain))),
-        peer * share if share else goal,
-        note=f"memray adds {peer:.1f}%",
+        max(spread(added["memtally"]), abs(statistics.median(added["plain"]))),
+        min(peers.values()) * share if share else goal,
+        note=", ".join(f"{name} {percent:.1f}%" for name, percent in peers.items()),
     )

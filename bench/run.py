@@ -24,7 +24,8 @@ def row(figure: Figure) -> str:
         met = figure.value >= figure.goal if figure.at_least else figure.value <= figure.goal
         verdict = "met" if met else "MISSED"
     measured = f"{number(figure.value)} {figure.unit}"
-    cells = (figure.what, measured, f"± {number(figure.noise)}", goal, verdict, figure.note)
+    noise = f"± {number(figure.noise)}" if figure.noise else ""
+    cells = (figure.what, measured, noise, goal, verdict, figure.note)
     return f"| {' | '.join(cells)} |"
 
 

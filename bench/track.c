@@ -1,35 +1,46 @@
-/* usage: track LIVE. Prints the nanoseconds to replace a random one of LIVE buffers, per round. */
-#include <memtally.h>
+/*
+ * usage: track LIVE THREADS
+ * Each thread replaces random ones of LIVE buffers. Prints a thread's nanoseconds for each, per
+ * round.
+ */
+#include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 
+#include "churn.h"
 #include "clock.h"
 
 enum { ROUNDS = 15, PAIRS = 1000000 };
 
-int main(int argc, char **argv)
+static uint64_t live;
+static _Atomic uint64_t started;
+
+static void *measure(void *unused)
 {
-    uint64_t live = argc == 2 ? strtoull(argv[1], NULL, 10) : 0;
-    if (!live || memtally_start(NULL) != MEMTALLY_OK) {
-        return 1;
-    }
-    int ledger = memtally_ledger("cpu", MEMTALLY_ARRAY);
-    uint64_t *addresses = malloc(live * sizeof *addresses);
-    uint64_t next_address = UINT64_C(0x7f0000000000);
-    for (uint64_t at = 0; at < live; at++) {
-        memtally_track(ledger, addresses[at] = next_address += 4160, 4096, NULL);
-    }
-    uint64_t random = 1;
+    struct churn churn = churn_open(live, started++);
     for (int round = 0; round < ROUNDS; round++) {
         double start = nanoseconds();
         for (int pair = 0; pair < PAIRS; pair++) {
-            random = random * 6364136223846793005U + 1442695040888963407U;
-            uint64_t *address = &addresses[(random >> 32) * live >> 32];
-            memtally_untrack(ledger, *address);
-            memtally_track(ledger, *address = next_address += 4160, 4096, NULL);
+            churn_step(&churn);
         }
         printf("%f\n", (nanoseconds() - start) / PAIRS);
     }
-    free(addresses);
-    return memtally_live_bytes("cpu") != (int64_t)live * 4096;
+    free(churn.addresses);
+    return unused;
+}
+
+int main(int argc, char **argv)
+{
+    pthread_t threads[64];
+    uint64_t count = argc == 3 ? strtoull(argv[2], NULL, 10) : 0;
+    if (!count || count > 64 || memtally_start(NULL) != MEMTALLY_OK) {
+        return 1;
+    }
+    live = strtoull(argv[1], NULL, 10);
+    for (uint64_t at = 0; at < count; at++) {
+        pthread_create(&threads[at], NULL, measure, NULL);
+    }
+    for (uint64_t at = 0; at < count; at++) {
+        pthread_join(threads[at], NULL);
+    }
+    return memtally_live_bytes("cpu") != (int64_t)(count * live * CHURN_BYTES);
 }

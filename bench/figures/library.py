@@ -1,14 +1,19 @@
 """The C and Python interfaces, the report, and what a run costs before it does any work."""
 
-import subprocess
 import sys
-import time
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 
-from benchmark import BUILD, MEMTALLY, Figure, median_of, output_of, scratch_environment
+from benchmark import (
+    BUILD,
+    MEMTALLY,
+    RUN,
+    Figure,
+    median_of,
+    milliseconds,
+    numbers,
+    scratch_environment,
+)
 
-RUN = [str(MEMTALLY), "run", "--quiet", "--"]
 KEEP = "import torch; kept = [torch.empty(1 + n % 500) for n in range({})]\n"
 QUERY = """
 import memtally, timeit
@@ -18,21 +23,12 @@ for _ in range(15):
 RESIDENT = "print(int(open('/proc/self/statm').read().split()[1]) / 256)"
 
 
-def numbers(command: Sequence[str | Path], environment: dict[str, str]) -> list[float]:
-    return [float(word) for word in output_of(command, environment).split()]
-
-
-def milliseconds(command: Sequence[str | Path], environment: dict[str, str]) -> float:
-    start = time.perf_counter()
-    subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
-    return 1000 * (time.perf_counter() - start)
-
-
 def measure() -> Iterator[Figure]:
     with scratch_environment() as environment:
-        for live, goal in ((10_000, 20), (1_000_000, None)):
-            samples = numbers([BUILD / "bench" / "track", str(live)], environment)
-            yield median_of(f"Track plus untrack from C, {live:,} live", samples, "ns", goal)
+        for live, threads, goal in ((10_000, 1, 20), (1_000_000, 1, None), (5_000, 2, None)):
+            samples = numbers([BUILD / "bench" / "track", str(live), str(threads)], environment)
+            where = f", in each of {threads} threads" if threads > 1 else ""
+            yield median_of(f"Track plus untrack from C, {live:,} live{where}", samples, "ns", goal)
 
         for live, goal in ((10_000, 50), (1_000_000, 1000)):
             samples = numbers([*RUN, sys.executable, "-c", KEEP.format(live) + QUERY], environment)
