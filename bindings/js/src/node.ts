@@ -32,11 +32,12 @@ function linuxFacts(): Platform["facts"] {
 function openRunStore(): Store | undefined {
   const run = process.env.MEMTALLY_RUN;
   if (!run) return undefined;
-  const path = join(run, `${String(process.pid)}-guest-${randomUUID().slice(0, 8)}`);
+  const path = join(run, `${String(process.pid)}-guest-${randomUUID().slice(0, 8)}.record`);
   return {
     save(copy) {
-      writeFileSync(`${path}.partial`, copy, { mode: 0o600 });
-      renameSync(`${path}.partial`, `${path}.record`);
+      // Pruning knows this suffix, so a kill in the middle of a save leaves nothing for good.
+      writeFileSync(`${path}.draft`, copy, { mode: 0o600 });
+      renameSync(`${path}.draft`, path);
     },
     atExit: (save) => process.on("exit", save),
   };

@@ -1,6 +1,6 @@
 /** Node with Dawn. */
 import assert from "node:assert/strict";
-import { readdirSync, statSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, it } from "node:test";
 
@@ -103,6 +103,20 @@ describe("in Node", { timeout: 300_000 }, () => {
     const report = box.report();
     assert.deepEqual([onGpu(report)[0].bytes, report.complete], [40 * MIB, false]);
     assert.equal(report.processes[0].open_spans[0].name, "loading");
+  });
+
+  it("leaves nothing that pruning would miss when it is killed while saving", (test) => {
+    const box = sandbox(test);
+    const command = box.node(async () => {
+      require("node:fs").renameSync = () => process.kill(process.pid, "SIGKILL");
+      require("node:module").syncBuiltinESMExports();
+      await memtally.start({ globals });
+      (await openDevice()).createBuffer({ size: 4 * MIB, usage: 8 });
+    });
+    assert.equal(box.execute([...RUN, ...command]).signal, "SIGKILL");
+    const { path } = box.report().run;
+    box.succeed([...RUN, "true"], { MEMTALLY_KEEP_RUNS: "0" });
+    assert.equal(existsSync(path), false);
   });
 
   it("goes on, with one message, when the record cannot be saved", (test) => {

@@ -27,6 +27,10 @@ export function elementCount(shape: readonly number[]): number {
   return shape.reduce((count, size) => count * size, 1);
 }
 
+function isSameShape(one: number[], other: number[]): boolean {
+  return one.length === other.length && one.every((size, at) => size === other[at]);
+}
+
 /** Strings are kept as UTF-8, each in an array of its own. */
 function bytesOf(values: Values): number {
   if (!Array.isArray(values)) return values.byteLength;
@@ -44,10 +48,12 @@ export class Storage implements Tenant {
   #valuesBytes = 0;
   #home: Resource | undefined = undefined;
   #isAlive = false;
+  /** The shapes of the tensors that share it, oldest first. Each tensor has an array of its own. */
+  readonly #views: number[][] = [];
 
   constructor(
     readonly dtype: string,
-    readonly shape: number[],
+    public shape: number[],
     readonly site: Site | undefined,
     /** The back end's live storages that hold values. */
     readonly withValues: Set<Storage>,
@@ -112,12 +118,36 @@ export class Storage implements Tenant {
     }
   }
 
+  #describe(): void {
+    this.stage();
+    const home = this.#home;
+    const label = pass(this.label);
+    if (this.#valuesLedger !== NOWHERE) library.describe(this.#valuesLedger, this.id, label);
+    if (home?.pooled) library.describe(home.device.arrays, this.id, label);
+    else if (home) library.describe(home.ledger, home.id, 0);
+  }
+
   name(label: string): void {
     this.label = label;
-    this.stage();
-    for (const ledger of [this.#valuesLedger, this.#home?.device.arrays ?? NOWHERE]) {
-      library.describe(ledger, this.id, pass(label));
-    }
+    this.#describe();
+  }
+
+  /** Kernels allocate in shapes of their own, such as [1, 500, 300] for a product of matrices. */
+  #takeOldestShape(): void {
+    const [shape] = this.#views;
+    if (!shape || isSameShape(shape, this.shape)) return;
+    this.shape = shape;
+    this.#describe();
+  }
+
+  addView(shape: number[]): void {
+    if (this.#views.push(shape) === 1) this.#takeOldestShape();
+  }
+
+  removeView(shape: number[]): void {
+    const at = this.#views.lastIndexOf(shape);
+    if (at >= 0) this.#views.splice(at, 1);
+    if (at === 0) this.#takeOldestShape();
   }
 
   /** Also lets go of the memory, since a resource may remember this for long. */

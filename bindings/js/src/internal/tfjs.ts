@@ -33,6 +33,7 @@ interface Backend {
 
 interface Tensor {
   dataId: object;
+  shape: number[];
   name?: unknown;
 }
 
@@ -127,6 +128,7 @@ function hookEntries(backend: Backend, state: { unseenEntries: number }): void {
   }
   for (const variable of Object.values(engine?.state.registeredVariables ?? {})) {
     adoptEntry(tensorMap.data.get(variable.dataId));
+    addView(undefined, undefined, variable);
     nameVariable(undefined, undefined, variable);
   }
   after({ prototype: backend }, "dispose", () => {
@@ -140,6 +142,14 @@ function nameVariable(_engine: unknown, _result: unknown, { dataId, name }: Tens
   // Unnamed variables are numbered.
   if (typeof name !== "string" || /^\d+$/.test(name)) return;
   for (const backend of backends.keys()) storageIn(backend, dataId)?.name(name);
+}
+
+function addView(_engine: unknown, _result: unknown, { dataId, shape }: Tensor): void {
+  for (const backend of backends.keys()) storageIn(backend, dataId)?.addView(shape);
+}
+
+function removeView(_engine: unknown, _result: unknown, { dataId, shape }: Tensor): void {
+  for (const backend of backends.keys()) storageIn(backend, dataId)?.removeView(shape);
 }
 
 function adoptPool({ device: gpu, bufferManager, textureManager }: Backend): void {
@@ -197,6 +207,8 @@ function hookEngine(found: Partial<Engine>): void {
   engine = found as Engine;
   replace(engine, "tidy", hookTidy);
   after({ prototype: engine }, "incRef", nameVariable);
+  after({ prototype: engine }, "trackTensor", addView);
+  after({ prototype: engine }, "disposeTensor", removeView);
   engine.registry = new Proxy(registry, {
     set(target, name, backend: object) {
       try {

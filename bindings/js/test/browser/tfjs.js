@@ -34,6 +34,19 @@ export default function (browser) {
     );
   });
 
+  it("gives storage the shape of its oldest tensor, and not that of its kernel", async () => {
+    const { seen } = await run(async () => {
+      const shapes = () => memtally.largestArrays().map(({ shape }) => shape);
+      const product = tf.tidy(() => tf.matMul(tf.ones([500, 40]), tf.ones([40, 300])));
+      tf.tidy(() => tf.sum(tf.ones([50, 40, 30]), 2));
+      tf.reshape(product, [150, 1000]);
+      const both = shapes();
+      product.dispose();
+      return { seen: [both, shapes()] };
+    });
+    assert.equal(JSON.stringify(seen), "[[[500,300],[50,40]],[[150,1000],[50,40]]]");
+  });
+
   it("keeps pooled bytes apart from live ones", async () => {
     const { memory, stats } = await run(async () => {
       for (let step = 1; step <= 100; step++) tf.fill([step * 2700], 1).dispose();
@@ -154,9 +167,7 @@ export default function (browser) {
     // Its books leave out the texture that fromPixels made.
     assert.equal(memory.exact.allocatedBytesInGPU, memory.numBytesAllocatedInGPU + 8 * 8 * 4);
     assert.equal(memory.exact.liveCount, storages);
-    const output = arrays.find(
-      ({ shape, device }) => shape[0] === 63 && device !== "cpu" && shape.at(-1) === 1,
-    );
+    const output = arrays.find(({ shape }) => String(shape) === "63,1");
     assert.equal(output.line, lineOf(program, "predict"));
     assert.ok(arrays.some(({ label }) => label === "dense_Dense1/kernel"));
   });
