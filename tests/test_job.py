@@ -58,6 +58,12 @@ def test_untouched_memory_is_allocated_but_not_resident(box, pause):
     assert (report["end"]["oom"], report["findings"]) == ("no", [])
 
 
+def test_small_blocks_are_not_taken_to_fill_a_large_untouched_one(box):
+    host = sole_host(killed_hog(box, "touch=100", "reserve=64", "small=40"))
+    assert near(host["parts"]["heap"], 100, 4)
+    assert near(host["parts"]["unexplained"], 41, 4)
+
+
 def test_pages_that_were_only_read_are_not_resident(box):
     steps = ("fragment=1024", "reserve=200", "read=200", "ready", "await")
     with started(box, HOG, *steps) as run:
@@ -162,6 +168,25 @@ def test_how_a_worker_ended_is_heard_from_its_parent(box, wait):
     assert ends == [(None, 0), (6, None), (None, 7)]
 
 
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_each_way_to_start_a_worker_joins_the_run(box, method):
+    result = box.python(f"""
+        import multiprocessing, os
+        def work():
+            kept = b"x" * (30 << 20)
+            os.kill(os.getpid(), 9)
+        if __name__ == "__main__":
+            worker = multiprocessing.get_context("{method}").Process(target=work)
+            worker.start()
+            worker.join()
+            print(worker.pid)
+    """)
+    report, pid = box.report(), int(result.stdout)
+    assert process_of(report, pid)["end"]["signal"] == 9
+    largest = groups(report, pid=pid)[0]
+    assert (largest["bytes"] >> 20, largest["line"]) == (30, box.line_of("kept ="))
+
+
 def test_a_thousand_short_lived_workers_leave_few_records_and_the_odd_ones_stay(box):
     steps = ("{", "touch=2", "}", "wait=1") * 500
     odd = ("{", "touch=1", "raise=11", "}", "wait=1", "{", "touch=60", "}", "wait=1")
@@ -235,6 +260,13 @@ def test_a_failed_allocation_is_confirmed_with_its_limit(box):
     assert report["end"]["oom"] == "confirmed"
     assert "An allocation of 8.0 MiB failed" in report["end"]["evidence"][0]
     assert sole_host(report)["parts"]["heap"] > 250 * MIB
+
+
+def test_a_program_can_ask_what_remains_and_which_limit_binds(box):
+    result = box.execute("prlimit", f"--as={300 * MIB}", HOG, "limit", "reserve=100", "limit")
+    before, after = [line.split(maxsplit=3) for line in result.stdout.splitlines()]
+    assert (after[0], int(after[1]), after[3]) == ("address_space", 300 * MIB, "ulimit -v")
+    assert near(int(before[2]) - int(after[2]), 100, 1)
 
 
 def test_a_failure_that_was_handled_is_no_oom(box):

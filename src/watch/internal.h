@@ -61,6 +61,8 @@ struct watched {
     struct share next_share;
     bool has_next_share;
     struct watch_sample surveyed;
+    /* The most that has been allocated but not resident since then. */
+    uint64_t most_untouched_bytes;
 };
 
 struct tree {

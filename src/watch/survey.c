@@ -4,7 +4,9 @@
 #include <search.h>
 #include <stdlib.h>
 
-#define MOST_CREDIT_NS (20 * MILLISECOND_NS)
+#define MOST_CREDIT_NS (40 * MILLISECOND_NS)
+/* Only a pass that checks a guess may begin on this last part of the credit. */
+#define RESERVED_CREDIT_NS (20 * MILLISECOND_NS)
 #define MOST_AT_ONCE_NS (5 * MILLISECOND_NS)
 #define LEAST_PAUSE_NS (15 * MILLISECOND_NS)
 #define LEAST_ROUTINE_PAUSE_NS (100 * MILLISECOND_NS)
@@ -13,6 +15,8 @@
 
 /* Each is one part in so many of a core. Routine passes leave credit for sudden changes. */
 enum { CREDIT_SHARE = 400, ROUTINE_SHARE = 600, SUDDEN_SHARE = 20 };
+/* A survey is right to about one part in this many. */
+enum { PRECISION = 64 };
 
 bool survey_has_relatives(const struct tree *tree, const struct watched *process)
 {
@@ -52,11 +56,25 @@ static bool has_changed_suddenly(const struct watched *process)
            (!then->monotonic_ns && now->resident.anonymous_bytes > 4 * MIB);
 }
 
-static bool is_pass_due(const struct supervisor *supervisor)
+static uint64_t untouched_in(const struct watch_sample *sample)
 {
+    return parts_allocated(sample) - sample->resident_array_bytes - sample->resident_heap_bytes;
+}
+
+/* Between surveys, growth is guessed to fill buffers that have room. It may lie elsewhere. */
+static bool has_guessed_much(const struct watched *process)
+{
+    return bytes_over(process->most_untouched_bytes, untouched_in(&process->sample)) >
+           bytes_max(4 * MIB, process->sample.resident.anonymous_bytes / PRECISION);
+}
+
+static bool is_pass_due(const struct supervisor *supervisor, uint64_t credit_ns)
+{
+    bool can_spare = credit_ns > RESERVED_CREDIT_NS;
     const struct survey *survey = &supervisor->survey;
     uint64_t pause_ns = supervisor->now_ns - survey->pass_ended_ns;
-    if (pause_ns > bytes_max(LEAST_ROUTINE_PAUSE_NS, survey->pass_cost_ns * ROUTINE_SHARE)) {
+    if (can_spare &&
+        pause_ns > bytes_max(LEAST_ROUTINE_PAUSE_NS, survey->pass_cost_ns * ROUTINE_SHARE)) {
         return true;
     }
     if (pause_ns < bytes_max(LEAST_PAUSE_NS, survey->pass_cost_ns * SUDDEN_SHARE)) {
@@ -64,20 +82,42 @@ static bool is_pass_due(const struct supervisor *supervisor)
     }
     for (size_t at = 0; at < supervisor->tree.count; at++) {
         const struct watched *process = supervisor->tree.processes[at];
-        if (can_survey(supervisor, process) && has_changed_suddenly(process)) {
+        if (can_survey(supervisor, process) &&
+            (has_guessed_much(process) || (can_spare && has_changed_suddenly(process)))) {
             return true;
         }
     }
     return false;
 }
 
+/* Room is idle once a guess that it was filling has proved wrong, until some of it does fill. */
+static uint64_t idle_in(uint64_t untouched, uint64_t was_idle, uint64_t guessed, uint64_t found)
+{
+    uint64_t error = bytes_max(MIB, found / PRECISION);
+    if (guessed > found + error) {
+        return untouched;
+    }
+    return untouched + error < was_idle ? 0 : bytes_min(untouched, was_idle);
+}
+
+static void find_idle(const struct watch_sample *guess, struct watch_sample *found)
+{
+    /* Clamping leaves as many bytes as are untouched. */
+    found->idle_array_bytes = found->idle_heap_bytes = FORMAT_UNKNOWN;
+    parts_clamp(found);
+    found->idle_array_bytes = idle_in(found->idle_array_bytes, guess->idle_array_bytes,
+                                      guess->resident_array_bytes, found->resident_array_bytes);
+    found->idle_heap_bytes = idle_in(found->idle_heap_bytes, guess->idle_heap_bytes,
+                                     guess->resident_heap_bytes, found->resident_heap_bytes);
+}
+
 static void survey_process(struct supervisor *supervisor, struct watched *process)
 {
     struct pagemap pagemap;
     struct watch_sample sample = process->sample;
-    struct watch_sample earlier = process->surveyed;
     /* Also if it cannot be read, so that it is not tried again and again. */
     process->surveyed = sample;
+    process->most_untouched_bytes = 0;
     if (!pagemap_open(&pagemap, process->entry->pid)) {
         return;
     }
@@ -91,9 +131,9 @@ static void survey_process(struct supervisor *supervisor, struct watched *proces
         return;
     }
     process->has_next_share = true;
-    parts_clamp(&sample);
-    parts_find_idle(&earlier, &sample);
+    find_idle(&process->sample, &sample);
     process->surveyed = process->sample = sample;
+    process->most_untouched_bytes = untouched_in(&sample);
     sample_publish(process);
     if (!records_mark_event(process->record, FORMAT_MARK_EXIT)) {
         PUBLISH(process->entry, files, files);
@@ -122,11 +162,16 @@ void survey_continue(struct supervisor *supervisor)
 {
     struct survey *survey = &supervisor->survey;
     const struct tree *tree = &supervisor->tree;
+    for (size_t at = 0; at < tree->count; at++) {
+        struct watched *process = tree->processes[at];
+        process->most_untouched_bytes =
+            bytes_max(process->most_untouched_bytes, untouched_in(&process->sample));
+    }
     /* This is when the time spent so far will have been earned. */
     survey->paid_off_ns = bytes_max(survey->paid_off_ns, supervisor->now_ns);
     uint64_t credit_ns =
         bytes_over(MOST_CREDIT_NS, (survey->paid_off_ns - supervisor->now_ns) / CREDIT_SHARE);
-    if (!credit_ns || (!survey->last_serial && !is_pass_due(supervisor))) {
+    if (!credit_ns || (!survey->last_serial && !is_pass_due(supervisor, credit_ns))) {
         return;
     }
     if (!survey->last_serial) {

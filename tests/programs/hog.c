@@ -81,6 +81,19 @@ static void fragment(size_t count)
     }
 }
 
+/* In blocks too small to be listed. */
+static void leak_small(size_t mib)
+{
+    static void *volatile kept;
+    for (size_t count = 0; count < mib * 1024; count++) {
+        kept = memset(must(malloc(1024)), 1, 1024);
+        if (count % 256 == 0) {
+            sleep_for(4);
+        }
+    }
+    (void)kept;
+}
+
 static void map_weights(size_t mib)
 {
     latest_bytes = mib * MIB;
@@ -118,6 +131,16 @@ static void say_ready(size_t unused)
     fflush(stdout);
 }
 
+static void say_limit(size_t unused)
+{
+    (void)unused;
+    struct memtally_limit limit = {.struct_size = sizeof limit};
+    memtally_remaining_memory(&limit);
+    printf("%s %lld %lld %s\n", limit.kind, (long long)limit.limit_bytes,
+           (long long)limit.remaining_bytes, limit.where);
+    fflush(stdout);
+}
+
 static void await_line(size_t unused)
 {
     (void)unused;
@@ -150,7 +173,8 @@ static const struct {
     {"leak", leak_forever}, {"fragment", fragment},      {"weights", map_weights},
     {"copy", copy_latest},  {"shared", map_shared},      {"track", track_latest},
     {"ready", say_ready},   {"await", await_line},       {"raise", raise_signal},
-    {"exit", exit_with},    {"wait", wait_for_children},
+    {"exit", exit_with},    {"wait", wait_for_children}, {"small", leak_small},
+    {"limit", say_limit},
 };
 
 static void take_step(const char *word)
