@@ -34,7 +34,16 @@ SCENES = """
         rm doomed.pid
     }
 
+    # The program is process 1, and sees its own cgroup as the root.
+    contained() {
+        local mount="mount -t cgroup2 cgroups /sys/fs/cgroup"
+        [[ $LIMIT_FILE == memory.max ]] || mount="mount -t cgroup -o memory memory /sys/fs/cgroup"
+        in_cgroup container unshare --cgroup --pid --fork --mount-proc \\
+            sh -c "umount -R /sys/fs/cgroup && $mount && exec $*"
+    }
+
     make_cgroup job 64M
+    make_cgroup container 64M
     make_cgroup job/step
     mkfifo /dev/shm/pipe
     ln -s /dev/shm/pipe pipe
@@ -45,6 +54,9 @@ SCENES = """
     scene worker in_cgroup job/step memtally run -- hog { leak=5 } wait=1 exit=1
     scene outlived in_cgroup job/step memtally run --quiet -- hog { leak=5 } wait=1
     scene bystander_logged beside_a_victim
+    scene contained contained memtally run -- hog touch=20 limit leak=5 >contained.out
+    install -o 65534 -m 4755 "$(command -v hog)" /var/tmp/hog
+    scene setuid in_cgroup job/step memtally run -- /var/tmp/hog leak=5
     hide_log
     scene counted in_cgroup job/step memtally run -- hog leak=5
     scene sudden in_cgroup job/step memtally run -- hog touch=200
@@ -121,12 +133,12 @@ def scenes(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.mark.parametrize("name", ["logged", "counted", "sudden", "moved", "static"])
+@pytest.mark.parametrize("name", ["logged", "counted", "sudden", "moved", "static", "setuid"])
 def test_the_oom_killer_is_confirmed_with_the_limit_and_where_it_is_set(scenes, name):
     end = scenes.end(name)
     assert (end["how"], end["signal"], end["oom"]) == ("signal", 9, "confirmed"), end
     assert f"64.0 MiB ({scenes.limit_file})" in end["evidence"]
-    assert ("kernel's log" in end["evidence"]) == (name == "logged")
+    assert ("kernel's log" in end["evidence"]) == (name in ("logged", "setuid"))
     assert scenes.status(name) == 137
     assert "Out of memory: confirmed" in scenes.stderr(name)
 
@@ -139,6 +151,22 @@ def test_the_report_explains_the_memory_that_the_kernel_acted_on(scenes):
     assert groups(report, kind="heap")[0]["file"].endswith("hog.c")
     limit = report["job"]["limit"]
     assert (limit["kind"], limit["bytes"]) == (f"cgroup_v{scenes.version}", 64 * MIB)
+
+
+def test_a_setuid_program_gets_a_timeline_and_a_gap(scenes):
+    report = scenes.report("setuid")
+    assert report["gaps"] == ["hog runs with other privileges, so its buffers are not listed."]
+    assert max(point["resident_bytes"] for point in report["job"]["timeline"]) > 32 * MIB
+
+
+def test_a_container_knows_its_limit_and_its_oom_kill(scenes):
+    where = f"/sys/fs/cgroup/{scenes.limit_file.rsplit('/', 1)[1]}"
+    kind, limit, remaining, found = (scenes.folder / "contained.out").read_text().split()
+    assert (kind, int(limit), found) == (f"cgroup_v{scenes.version}", 64 * MIB, where)
+    assert (64 - 20 - 6) * MIB < int(remaining) < (64 - 20) * MIB
+    end = scenes.end("contained")
+    assert (scenes.status("contained"), end["oom"]) == (137, "confirmed"), end
+    assert f"64.0 MiB ({where})" in end["evidence"]
 
 
 def test_a_killed_worker_is_named(scenes):
