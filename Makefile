@@ -9,7 +9,7 @@ export CACHE
 .PHONY: build packages env test test-unit test-programs test-matrix demo wheel bench lint format clean
 
 build: packages
-	cmake --preset default --log-level=WARNING
+	cmake --preset default --log-level=WARNING $(CMAKE_OPTIONS)
 	cmake --build build
 
 packages:
@@ -39,6 +39,8 @@ bench: build env
 	@scripts/install-packages bench/packages.txt
 	$(PYTHON) bench/run.py $(ONLY)
 
+# Only here are warnings errors, so that a newer compiler's cannot stop a user's build.
+lint: CMAKE_OPTIONS = -DCMAKE_C_FLAGS=-Werror
 lint: build env
 	$(ENV)/bin/clang-format --dry-run --Werror $(C_FILES)
 	run-clang-tidy -quiet -p build >build/clang-tidy.log 2>&1 || \

@@ -16,7 +16,8 @@ add_library(memtally_core OBJECT ${library_sources})
 target_compile_options(memtally_core PRIVATE -ffunction-sections -fdata-sections)
 
 add_library(memtally SHARED ${library_sources})
-set_target_properties(memtally PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set_target_properties(memtally PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                      EXPORT_COMPILE_COMMANDS OFF)
 if(NOT APPLE)
   set_target_properties(memtally PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
   # Fork handlers and other threads may still use the code after a dlclose.

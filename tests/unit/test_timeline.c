@@ -37,7 +37,8 @@ static void hours_keep_their_peaks_and_the_last_seconds_keep_every_sample(void *
     enum { STEPS = 1000000, SPIKE_EVERY = 77777 };
     struct watch_header *header = make_header();
     struct watch_process *entry = entry_at(header, 0);
-    entry->serial = header->process_count = 1;
+    entry->serial = 1;
+    header->process_count = 1;
     for (uint64_t step = 1; step <= STEPS; step++) {
         uint64_t bytes = step % SPIKE_EVERY ? step % 100 : 1000 + step;
         timeline_add(header, &(struct watch_point){.monotonic_ns = step * STEP_NS,

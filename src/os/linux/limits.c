@@ -166,7 +166,7 @@ void limits_read_shared(const char *root, const struct cgroup *cgroup,
     }
 }
 
-static bool is_unlimited(uint32_t pid, int resource)
+static bool is_unlimited(uint32_t pid, unsigned resource)
 {
     struct rlimit limit;
     return prlimit((pid_t)pid, resource, NULL, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
