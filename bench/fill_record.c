@@ -1,6 +1,8 @@
-/* fill_record COUNT SHAPES: leaves a record of live arrays from 1,000 stacks, and dies. */
+/* fill_record COUNT SHAPES: records live arrays from 1,000 stacks, prints a line, and dies when
+ * stdin ends. */
 #include <memtally.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 int main(int argument_count, char **arguments)
@@ -22,5 +24,8 @@ int main(int argument_count, char **arguments)
         uint64_t scattered = (uint64_t)(uint32_t)((uint64_t)at * 2654435761U) << 18;
         memtally_track(arrays, scattered, (uint64_t)length, &description);
     }
+    puts("filled");
+    fflush(stdout);
+    getchar();
     return raise(SIGKILL);
 }

@@ -5,13 +5,22 @@ import pickle
 import pickletools
 import re
 import stat
+import time
 
 import pytest
+from cuda_support import attach_gpus
 from google.protobuf.unknown_fields import UnknownFieldSet
 from harness import MIB, Sandbox
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import CounterDescriptor, Trace, TrackEvent
 from report_support import record
-from views_support import AWKWARD_PROGRAM, SPELLED_OUT, TOOLS, TRAINING_PROGRAM
+from views_support import (
+    AWKWARD_PROGRAM,
+    GPU_PROGRAM,
+    SPELLED_OUT,
+    TOOLS,
+    TRAINING_PROGRAM,
+    running,
+)
 
 FORMATS = ["pprof", "perfetto", "torch-snapshot", "prometheus"]
 
@@ -160,6 +169,23 @@ def test_promtool_accepts_the_metrics_and_they_match_the_report(training):
         sum(values("resident_bytes")) == training.report()["processes"][0]["host"]["resident_bytes"]
     )
     assert "pool_bytes" not in text
+
+
+def test_a_leak_on_a_gpu_has_its_room_its_time_left_and_its_metrics(box):
+    attach_gpus(box, total=1024, context=36, foreign=200)
+    with running(box, GPU_PROGRAM):
+        while box.report()["processes"][0]["gpus"]["cuda:0"]["used_bytes"] != 276 * MIB:
+            time.sleep(0.05)
+        (finding,) = box.report()["findings"]
+        text = read_metrics(box)
+    assert finding["seconds_left"] == 748 * MIB // finding["bytes_per_second"]
+    for series, size in (
+        ('device_room_bytes.*"cuda:0"', 748),
+        ('gpu_used_bytes.*part="other_processes"', 200),
+        ('gpu_capacity_bytes.*"cuda:0"', 1024),
+        ('finding_bytes.*cause="kept_arrays",file="/u/leak.py",line="3"', 40),
+    ):
+        assert re.search(rf"^memtally_{series}}} {size * MIB}$", text, re.M)
 
 
 def test_metrics_keep_awkward_names_as_text(awkward):

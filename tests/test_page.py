@@ -1,10 +1,12 @@
 """`report --html` and the notebook's report, in Chromium."""
 
+import json
 import os
 import shutil
 import sys
 
 import pytest
+from cuda_support import attach_gpus, started
 from harness import MEMTALLY, WORKLOADS, Sandbox
 from playwright.sync_api import expect, sync_playwright
 from report_support import API_ENVIRONMENT, api_source, record
@@ -117,9 +119,10 @@ def test_the_table_sorts_searches_and_opens_stacks(training, page):
 
 def test_the_timeline_has_axes_the_limit_and_spans_and_zooms(training, page):
     show(page, training)
-    chart = page.locator("#timeline")
+    chart = page.locator("#timeline .chart").last
     for words in "0 B", "64 MiB", "0 s", "limit (ulimit -d): 192 MiB":
         expect(chart).to_contain_text(words)
+    expect(chart.locator(".legend").last).to_contain_text("spans, below the axis")
     expect(chart.locator(".limit")).to_have_count(1)
     expect(chart.locator(".band")).to_have_count(2)
     chart.locator(".band").last.hover()
@@ -199,22 +202,71 @@ def test_a_run_with_no_record_has_a_page(box, page):
     expect(page.locator("#flame")).to_contain_text("Nothing was recorded")
 
 
-def test_a_notebook_shows_the_report_inline(box, page):
+def test_a_pool_that_holds_arrays_is_not_added_to_them(box, page):
+    record(box, 'track(1, 8 * MIB, "webgpu:0", "pool"); track(2, 3 * MIB, "webgpu:0")')
+    show(page, box)
+    expect(page.locator(".flame button").first).to_have_text("All3.0 MiB")
+    page.get_by_label("Which memory").select_option("pool on webgpu:0")
+    expect(page.locator(".flame button").first).to_have_text("All8.0 MiB")
+
+
+def test_a_gpu_has_its_own_chart_bar_and_cause_of_failure(box, page):
+    attach_gpus(box, total=128, context=36, foreign=28)
     source = """
-        import memtally, numpy, pathlib
-        from IPython.core.formatters import DisplayFormatter
-        memtally.start()
-        kept = numpy.ones(5 << 20)
-        bundle, _ = DisplayFormatter().format(memtally.report())
-        pathlib.Path("cell.html").write_text(bundle["text/html"])
-        print(bundle["text/plain"])
-        try:
-            memtally.report("no-such-run")
-        except RuntimeError as error:
-            print(error)
+        import torch
+        kept, dropped = [], []
+        for _ in range(32):
+            kept.append(torch.empty(2**20, dtype=torch.uint8, device="cuda"))
+            dropped.append(torch.empty(2**20, dtype=torch.uint8, device="cuda"))
+        dropped.clear()
+        from handshake import pause
+        pause()
+        torch.empty(2**21, dtype=torch.uint8, device="cuda")
     """
-    text = box.python(source, watched=False).stdout
-    assert "is still running" in text and "no-such-run" in text
-    page.goto((box.folder / "cell.html").as_uri())
+    with started(box, box.script(source)) as program:
+        program.advance()
+        program.report_once(lambda report: report["job"]["timeline"][-1]["gpu_bytes"])
+        program.settled_report()
+        assert program.finish() == 1
+    show(page, box)
+    for words in "The pool on cuda:0 is fragmented", "program.py:5 pins 32.0 MiB":
+        expect(page.locator("#findings")).to_contain_text(words)
+    chart = page.locator("#timeline .chart").first
+    for words in "taken from the driver", "the GPUs' memory: 128 MiB":
+        expect(chart).to_contain_text(words)
+    expect(page.locator(".gpu")).to_contain_text("cuda:0 128 MiB used of 128 MiB")
+    expect(page.locator(".gpu .legend > span")).to_have_text(
+        [
+            "live arrays 32.0 MiB",
+            "cached in the pool 32.0 MiB",
+            "outside the pool 36.0 MiB",
+            "other processes 28.0 MiB",
+        ]
+    )
+
+
+def test_a_notebook_shows_the_report_inline_and_quotes_its_cells(box, page):
+    source = """
+        import json
+        from jupyter_client.manager import run_kernel
+
+        outputs = []
+        with run_kernel() as kernel:
+            for cell in [
+                "import memtally, numpy\\nmemtally.start()",
+                "# 模型\\nkept = numpy.ones(5 << 20)  # </script>",
+                "memtally.report()",
+                "memtally.report('no-such-run')",
+            ]:
+                kernel.execute_interactive(cell, output_hook=lambda m: outputs.append(m["content"]))
+        print(json.dumps([output for output in outputs if {"data", "evalue"} & output.keys()]))
+    """
+    homes = dict.fromkeys(("HOME", "IPYTHONDIR", "TMPDIR"), str(box.folder))
+    shown, refused = json.loads(box.python(source, watched=False, env=homes).stdout)
+    assert "is still running" in shown["data"]["text/plain"]
+    assert "kept = numpy.ones(5 << 20)" in shown["data"]["text/plain"]
+    assert "no-such-run" in refused["evalue"]
+    page.goto(box.script(shown["data"]["text/html"], "cell.html").as_uri())
     row = page.frame_locator("iframe").locator("#groups tbody tr").first
-    expect(row).to_contain_text("kept = numpy.ones(5 << 20)")
+    expect(row).to_contain_text("kept = numpy.ones(5 << 20)  # </script>")
+    assert "(a notebook's cell" in box.memtally("report").stdout

@@ -197,6 +197,14 @@ def test_source_that_has_changed_or_gone_is_said_to_have(box):
     assert "model.py:1  (the file has gone)" in text_report(box)
 
 
+def test_code_in_no_file_is_quoted_from_cells(box):
+    record(box, 'track(1, 2, stack=[("<cell 3>", 2)])')
+    cells = box.script(json.dumps({"<cell 3>": "a = 1\n  b = 2"}), "cells.json")
+    assert "<cell 3>:2  b = 2" in text_report(box, "--cells", cells)
+    for text in "{", "[]", '{"a": 1}':
+        assert "--cells needs" in refusal(box, "report", "--cells", box.script(text, "cells.json"))
+
+
 def test_only_source_code_is_read(box):
     secret = box.script("hunter2", "secret.txt")
     (box.folder / "link.py").symlink_to(secret)

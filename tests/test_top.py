@@ -5,9 +5,10 @@ import shlex
 import time
 
 import pytest
+from cuda_support import attach_gpus
 from harness import MEMTALLY
 from report_support import record
-from views_support import AWKWARD_PROGRAM, TRAINING_PROGRAM, running
+from views_support import AWKWARD_PROGRAM, GPU_PROGRAM, TRAINING_PROGRAM, running
 
 
 class Terminal:
@@ -57,6 +58,16 @@ def test_it_follows_a_run_to_its_death(box, terminal):
         terminal.wait_for(r"was killed \(SIGKILL\).*300 MiB")
     terminal.press("q")
     terminal.wait_for("ended with 0")
+
+
+def test_a_gpu_is_shown_in_parts_with_its_room(box, terminal):
+    attach_gpus(box, total=1024, context=36, foreign=200)
+    with running(box, GPU_PROGRAM):
+        terminal.start()
+        terminal.wait_for(
+            r"GPU +used +room +live +outside +others\n *\d+ +cuda:0 +276 MiB +748 MiB"
+            r" +40.0 MiB +36.0 MiB +200 MiB"
+        )
 
 
 def test_keys_sort_and_open_a_stack(box, terminal):

@@ -6,7 +6,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import MEMTALLY
+from harness import MEMTALLY, ROOT
 from report_support import API_ENVIRONMENT, api_source
 
 CACHE_HOME = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
@@ -42,6 +42,17 @@ for step in range(12):
 track(3, 2 * MIB, device="cuda:0", dtype="bool", shape=[2097152], stack=site(7))
 """
 
+# Leaks 40 MiB on the simulated GPU that cuda_support attaches.
+GPU_PROGRAM = """
+import time, driver_api
+driver_api.use_device()
+for step in range(20):
+    address = c_uint64()
+    assert driver_api.library.cuMemAlloc_v2(ctypes.byref(address), c_uint64(2 * MIB)) == 0
+    track(address.value, 2 * MIB, "cuda:0", stack=[("/u/leak.py", 3)])
+    time.sleep(0.03)
+"""
+
 
 @contextmanager
 def running(box, source):
@@ -55,14 +66,14 @@ def running(box, source):
         sys.executable,
         box.script(api_source(source) + loop),
     ]
+    paths = f"{ROOT}/tests:{ROOT}/tests/gpu/programs"
+    environment = box.environment | API_ENVIRONMENT | {"PYTHONPATH": paths}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(
-        command, env=box.environment | API_ENVIRONMENT, text=True, **pipes
-    ) as job:
+    with subprocess.Popen(command, env=environment, text=True, **pipes) as job:
 
         def send(line):
             print(line, file=job.stdin, flush=True)
             job.stdout.readline()
 
-        job.stdout.readline()
+        assert job.stdout.readline()
         yield send

@@ -122,35 +122,13 @@ static char *find_obstacle(const struct analysis *analysis)
     return NULL;
 }
 
-/* A healthy run's peak is in the middle of a step, which taken alone would look like growth. */
-static void take_default_findings(struct analysis *analysis)
-{
-    char *error;
-    struct analysis *other =
-        analysis_open(analysis->run->path, &(struct analysis_options){.top = 1}, &error);
-    if (!other) {
-        free(error);
-        return;
-    }
-    analysis->findings = other->findings;
-    analysis->finding_count = other->finding_count;
-    other->findings = NULL;
-    other->finding_count = 0;
-    analysis_free(other);
-}
-
-struct analysis *analysis_of(struct reader_run *run, const struct analysis_options *options,
-                             char **error)
+static struct analysis *analyse(struct reader_run *run, const struct analysis_options *options)
 {
     struct analysis *analysis = must_allocate(1, sizeof *analysis);
     analysis->run = run;
     analysis->options = *options;
     analysis->start_wall_ns = analysis->start_monotonic_ns = FORMAT_UNKNOWN;
     analysis->end = (struct analysis_end){ANALYSIS_VANISHED, 0, -1, FORMAT_UNKNOWN};
-    bool has_own_findings = options->at != ANALYSIS_AT_PEAK;
-    if (!has_own_findings && !options->headers_only) {
-        take_default_findings(analysis);
-    }
     processes_add_recorded(analysis);
     job_add_processes(analysis);
     /* From here on, groups point into `processes`, which must not move. */
@@ -163,7 +141,54 @@ struct analysis *analysis_of(struct reader_run *run, const struct analysis_optio
     groups_finish(analysis);
     note_gaps(analysis);
     job_finish(analysis);
-    if (has_own_findings && !options->headers_only) {
+    totals_finish(analysis);
+    return analysis;
+}
+
+/* Leaves the run open. */
+static void discard(struct analysis *analysis)
+{
+    findings_free(analysis);
+    job_free(analysis);
+    for (size_t at = 0; at < analysis->process_count; at++) {
+        process_free(&analysis->processes[at]);
+    }
+    for (size_t at = 0; at < analysis->gap_count; at++) {
+        free(analysis->gaps[at]);
+    }
+    free(analysis->gaps);
+    free(analysis->groups);
+    free(analysis->processes);
+    free(analysis);
+}
+
+/* A healthy run's peak is in the middle of a step, which taken alone would look like growth. */
+static struct analysis *analyse_with_default_findings(struct reader_run *run,
+                                                      const struct analysis_options *options)
+{
+    struct analysis *other = analyse(run, &(struct analysis_options){.top = 1});
+    findings_find(other);
+    struct analysis_finding *findings = other->findings;
+    size_t count = other->finding_count;
+    other->findings = NULL;
+    other->finding_count = 0;
+    discard(other);
+    struct analysis *analysis = analyse(run, options);
+    analysis->findings = findings;
+    analysis->finding_count = count;
+    return analysis;
+}
+
+struct analysis *analysis_of(struct reader_run *run, const struct analysis_options *options,
+                             char **error)
+{
+    struct analysis *analysis;
+    if (options->headers_only || options->without_findings) {
+        analysis = analyse(run, options);
+    } else if (options->at == ANALYSIS_AT_PEAK) {
+        analysis = analyse_with_default_findings(run, options);
+    } else {
+        analysis = analyse(run, options);
         findings_find(analysis);
     }
     *error = find_obstacle(analysis);
@@ -185,17 +210,7 @@ struct analysis *analysis_open(const char *name, const struct analysis_options *
 
 void analysis_free(struct analysis *analysis)
 {
-    findings_free(analysis);
-    job_free(analysis);
-    for (size_t at = 0; at < analysis->process_count; at++) {
-        process_free(&analysis->processes[at]);
-    }
-    for (size_t at = 0; at < analysis->gap_count; at++) {
-        free(analysis->gaps[at]);
-    }
-    free(analysis->gaps);
-    free(analysis->groups);
-    free(analysis->processes);
-    reader_run_close(analysis->run);
-    free(analysis);
+    struct reader_run *run = analysis->run;
+    discard(analysis);
+    reader_run_close(run);
 }

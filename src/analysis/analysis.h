@@ -9,6 +9,7 @@
 
 #include "analysis/job.h"
 #include "reader/run.h"
+#include "reader/source.h"
 
 enum analysis_moment {
     /* The end, or the failed allocation that brought it about. */
@@ -26,6 +27,10 @@ struct analysis_options {
     bool fold_indices;
     /* Reads the headers alone, so there are no buffers, groups or findings. */
     bool headers_only;
+    /* Leaves out the findings, and with them the groups' rates of growth. */
+    bool without_findings;
+    /* Code that is in no file, or NULL. It must outlast the analysis. */
+    const struct source_cell *cells;
 };
 
 enum analysis_how { ANALYSIS_RUNNING, ANALYSIS_EXIT, ANALYSIS_SIGNAL, ANALYSIS_VANISHED };
@@ -58,6 +63,8 @@ struct analysis_device {
     uint64_t peak_array_bytes;
     /* At the failure if that is what is listed, and otherwise as last reported. */
     struct format_pool pool;
+    /* How much more its arrays could take, under the pool's limit and on the GPU itself. */
+    uint64_t room_bytes;
 };
 
 /* The last allocation that failed. */
@@ -91,6 +98,8 @@ struct analysis_process {
     uint64_t mapped_file_bytes;
     struct analysis_device *devices;
     size_t device_count;
+    /* For ranking processes alone, since the devices need not have peaked together. */
+    uint64_t summed_peak_bytes;
     struct analysis_failure failure;
     /* See analysis/gpu.h. */
     struct gpu *gpus;
@@ -171,6 +180,10 @@ struct analysis {
     /* In the order in which they started; those with no record come last. */
     struct analysis_process *processes;
     size_t process_count;
+    /* The device, in any process, whose arrays peaked highest, or NULL. */
+    const struct analysis_device *highest_device;
+    /* The memory of all the GPUs that the run used. */
+    uint64_t gpu_capacity_bytes;
     /* Largest first. Native code is named in the first `shown_count` alone. */
     struct analysis_group *groups;
     size_t group_count;
@@ -200,6 +213,13 @@ bool analysis_ended_badly(const struct analysis_end *end);
 /* How long the run lasted, or has so far. */
 uint64_t analysis_duration_ns(const struct analysis *analysis);
 
+/* ---- totals.c ---- */
+
+/* The `room_bytes` of the process's device with that name. */
+uint64_t analysis_room_on(const struct analysis_process *process, const char *device);
+/* What the groups hold from this one on, for a list that stops short. */
+uint64_t analysis_bytes_from(const struct analysis *analysis, size_t first_group);
+
 /* ---- words.c: the names that JSON uses ---- */
 
 const char *analysis_how_name(enum analysis_how how);
@@ -218,5 +238,8 @@ const char *analysis_string(struct analysis_process *process, format_ref ref);
 /* Fills in a site's frames, innermost first, naming native ones. Returns how many there are. */
 size_t analysis_stack(struct analysis_process *process, format_ref site,
                       struct analysis_place frames[FORMAT_MAX_FRAMES]);
+/* The reader fetches these on demand, since few of a run's lines are ever shown. */
+struct source_line analysis_source(const struct analysis_process *process,
+                                   const struct analysis_place *place);
 
 #endif

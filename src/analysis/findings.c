@@ -51,14 +51,7 @@ static uint64_t room_on(const struct analysis *analysis, const struct analysis_p
     if (!name || parts_is_host_device(name)) {
         return analysis->job.limit ? analysis->job.limit->remaining_bytes : FORMAT_UNKNOWN;
     }
-    for (size_t at = 0; at < process->device_count; at++) {
-        const struct analysis_device *device = &process->devices[at];
-        if (strcmp(device->name, name) == 0 && device->pool.limit_bytes != FORMAT_UNKNOWN &&
-            device->array_bytes != FORMAT_UNKNOWN) {
-            return bytes_over(device->pool.limit_bytes, device->array_bytes);
-        }
-    }
-    return FORMAT_UNKNOWN;
+    return analysis_room_on(process, name);
 }
 
 void findings_set_rate(const struct analysis *analysis, const struct analysis_process *process,

@@ -33,7 +33,7 @@ struct names_site {
     enum format_role role;
 };
 
-void names_open(struct analysis_process *process, bool fold_indices);
+void names_open(struct analysis_process *process, const struct analysis_options *options);
 void names_close(struct analysis_process *process);
 /* Equal text has equal pointers, within a process. */
 const char *names_label(struct analysis_process *process, format_ref ref);
@@ -47,5 +47,10 @@ struct analysis_place names_place(struct analysis_process *process, format_ref r
 void groups_add(struct analysis *analysis, struct analysis_process *process);
 /* Sorts the groups, and names those that will be shown. */
 void groups_finish(struct analysis *analysis);
+
+/* ---- totals.c ---- */
+
+/* Once each process is listed, and before the findings. */
+void totals_finish(struct analysis *analysis);
 
 #endif

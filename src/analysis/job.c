@@ -5,7 +5,6 @@
 
 #include "analysis/analysis.h"
 #include "analysis/parts.h"
-#include "os/os.h"
 #include "reader/memory.h"
 
 /* A smaller helper that cannot be hooked hides nothing worth a gap. */
@@ -24,7 +23,7 @@ const char *job_part_name(enum job_part part)
 }
 
 /* `process->end` is what its record says, if it has one. */
-static struct analysis_end end_of(const struct analysis_process *process)
+static struct analysis_end end_of(const struct analysis_process *process, uint64_t now_ns)
 {
     const struct reader_watched *watched = process->watched;
     const struct watch_ending *ending = &watched->ending;
@@ -35,7 +34,7 @@ static struct analysis_end end_of(const struct analysis_process *process)
         return (struct analysis_end){ANALYSIS_SIGNAL, (int)ending->code, -1, ending->monotonic_ns};
     }
     if (watched->alive) {
-        return (struct analysis_end){ANALYSIS_RUNNING, 0, -1, os_monotonic_ns()};
+        return (struct analysis_end){ANALYSIS_RUNNING, 0, -1, now_ns};
     }
     if (process->file && process->end.how != ANALYSIS_VANISHED) {
         return process->end;
@@ -91,7 +90,7 @@ void job_add_processes(struct analysis *analysis)
         process->pid = watched->pid;
         process->parent_pid = watched->parent_pid ? watched->parent_pid : process->parent_pid;
         process->watched = watched;
-        process->end = end_of(process);
+        process->end = end_of(process, analysis->run->read_ns);
         if (watched->flags & WATCH_PROCESS_COMMAND) {
             command = (size_t)(process - analysis->processes);
         }
@@ -100,7 +99,7 @@ void job_add_processes(struct analysis *analysis)
     if (job->command) {
         analysis->end = job->command->end;
     } else if (watch->live || any_running(analysis)) {
-        analysis->end = (struct analysis_end){ANALYSIS_RUNNING, 0, -1, os_monotonic_ns()};
+        analysis->end = (struct analysis_end){ANALYSIS_RUNNING, 0, -1, analysis->run->read_ns};
     }
     /* A process that called start() has a record from before its supervisor came. */
     if (!(watch->flags & WATCH_ATTACHED) || !analysis->title) {

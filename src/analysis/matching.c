@@ -8,7 +8,6 @@
 #include "analysis/comparison.h"
 #include "analysis/dictionary.h"
 #include "reader/memory.h"
-#include "reader/source.h"
 #include "record/record.h"
 
 enum {
@@ -61,8 +60,8 @@ static void add_entry(struct matcher *matcher, unsigned side, const struct lines
 {
     const struct analysis_group *group = line->largest;
     const struct analysis_place *place = &group->place;
-    struct source_line source = source_read_line(&group->process->file->record.identity,
-                                                 is_quoted ? place->file : NULL, place->line);
+    struct source_line source =
+        is_quoted ? analysis_source(group->process, place) : (struct source_line){SOURCE_WITHHELD};
     uint32_t names[] = {word(matcher, group->ledger->device), word(matcher, group->type.dtype),
                         word(matcher, group->operation), word(matcher, group->module),
                         word(matcher, group->label)};

@@ -20,7 +20,7 @@ struct name {
 };
 
 struct analysis_names {
-    bool fold_indices;
+    const struct analysis_options *options;
     /* By ref: a struct name or a struct names_site, as the node's kind says. */
     void **resolved;
     void **owned;
@@ -29,10 +29,10 @@ struct analysis_names {
     struct symbols *symbols;
 };
 
-void names_open(struct analysis_process *process, bool fold_indices)
+void names_open(struct analysis_process *process, const struct analysis_options *options)
 {
     struct analysis_names *names = process->names = must_allocate(1, sizeof *names);
-    names->fold_indices = fold_indices;
+    names->options = options;
     names->resolved = must_allocate(process->list.node_bytes / FORMAT_NODE_UNIT, sizeof(void *));
 }
 
@@ -99,7 +99,7 @@ static int by_text(const void *left, const void *right)
 const char *names_label(struct analysis_process *process, format_ref ref)
 {
     struct name *name = name_of(process, ref);
-    if (!name || !process->names->fold_indices) {
+    if (!name || !process->names->options->fold_indices) {
         return name ? name->text : NULL;
     }
     if (!name->folded) {
@@ -248,4 +248,12 @@ size_t analysis_stack(struct analysis_process *process, format_ref site,
         }
     }
     return count;
+}
+
+struct source_line analysis_source(const struct analysis_process *process,
+                                   const struct analysis_place *place)
+{
+    return source_read_line(&process->file->record.identity,
+                            process->names ? process->names->options->cells : NULL, place->file,
+                            place->line);
 }

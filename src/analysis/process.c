@@ -5,15 +5,14 @@
 #include "analysis/gpu.h"
 #include "analysis/internal.h"
 #include "analysis/models.h"
-#include "os/os.h"
 #include "reader/memory.h"
 
 /* What a record alone says of its process's end. */
-static struct analysis_end end_of_record(const struct reader_record *record)
+static struct analysis_end end_of_record(const struct reader_record *record, uint64_t now_ns)
 {
     const struct format_mark *exit_mark = &record->marks[FORMAT_MARK_EXIT];
     if (record->live) {
-        return (struct analysis_end){ANALYSIS_RUNNING, 0, -1, os_monotonic_ns()};
+        return (struct analysis_end){ANALYSIS_RUNNING, 0, -1, now_ns};
     }
     if (record->closed && exit_mark->event) {
         return (struct analysis_end){ANALYSIS_EXIT, 0, -1, exit_mark->monotonic_ns};
@@ -68,7 +67,7 @@ static void add_records(struct analysis *analysis, bool guests)
                 .pid = record->identity.pid,
                 .parent_pid = record->identity.parent_pid,
                 .title = record->identity.title,
-                .end = end_of_record(record),
+                .end = end_of_record(record, run->read_ns),
                 .file = run->files[at],
             };
         }
@@ -153,7 +152,7 @@ static void analyse_record(struct analysis *analysis, struct analysis_process *p
         process->file = NULL;
         return;
     }
-    names_open(process, analysis->options.fold_indices);
+    names_open(process, &analysis->options);
     gpus_analyse(process);
     layers_separate(process);
     add_devices(process, true);

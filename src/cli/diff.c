@@ -30,7 +30,7 @@ static int diff(int count, char **arguments)
                                           {"top", required_argument, NULL, 't'},
                                           {"json", no_argument, NULL, 'j'},
                                           {0}};
-    struct analysis_options options = {.fold_indices = true};
+    struct analysis_options options = {.fold_indices = true, .without_findings = true};
     size_t top = SIZE_MAX;
     bool as_json = false;
     for (int option; (option = cli_next_option(count, arguments, "", known)) != -1;) {

@@ -12,11 +12,12 @@ static const struct format {
     const char *name;
     void (*render)(FILE *out, const struct analysis *analysis);
     bool is_text;
+    bool has_findings;
 } FORMATS[] = {
     {"pprof", render_pprof},
     {"perfetto", render_perfetto},
     {"torch-snapshot", render_torch_snapshot},
-    {"prometheus", render_prometheus, true},
+    {"prometheus", render_prometheus, true, true},
 };
 
 static const struct format *find_format(const char *name)
@@ -70,6 +71,7 @@ static int export(int count, char **arguments)
     if (count - optind > 1) {
         return cli_wrong_usage("export takes one run, but got '%s' too", arguments[optind + 1]);
     }
+    options.without_findings = !format->has_findings;
     char *error;
     struct analysis *analysis = analysis_open(arguments[optind], &options, &error);
     if (!analysis) {

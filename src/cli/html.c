@@ -6,10 +6,11 @@
 #include "cli/output.h"
 #include "reader/memory.h"
 
-int cli_write_html(const char *run, enum analysis_moment at, const char *name)
+int cli_write_html(const char *run, struct analysis_options options, const char *name)
 {
     char *error;
-    struct analysis_options options = {.at = at, .top = HTML_GROUPS, .fold_indices = true};
+    options.top = HTML_GROUPS;
+    options.fold_indices = true;
     struct analysis *analysis = analysis_open(run, &options, &error);
     if (!analysis) {
         return cli_fail_with(error);
@@ -23,7 +24,8 @@ int cli_write_html(const char *run, enum analysis_moment at, const char *name)
     /* By its path, since another run may have become the newest. */
     char *path = must_format("%s", analysis->run->path);
     analysis_free(analysis);
-    options.at = at == ANALYSIS_AT_PEAK ? ANALYSIS_AT_DEFAULT : ANALYSIS_AT_PEAK;
+    options.at = options.at == ANALYSIS_AT_PEAK ? ANALYSIS_AT_DEFAULT : ANALYSIS_AT_PEAK;
+    options.without_findings = options.at == ANALYSIS_AT_PEAK;
     if ((analysis = analysis_open(path, &options, &error))) {
         html_add_moment(report, analysis);
         analysis_free(analysis);

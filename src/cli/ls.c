@@ -34,7 +34,7 @@ static void add_run(struct layout_table *table, const struct reader_run_entry *e
     }
     char duration[PHRASE_DURATION_BYTES];
     uint64_t duration_ns = analysis_duration_ns(analysis);
-    const struct analysis_device *device = render_highest_device(analysis);
+    const struct analysis_device *device = analysis->highest_device;
     add_end(table, &analysis->end);
     layout_cell(table, "%s",
                 duration_ns == FORMAT_UNKNOWN ? "?" : phrase_duration(duration_ns, duration));

@@ -9,7 +9,7 @@
 /* The value of --at. Exits if it is wrong. */
 enum analysis_moment cli_moment(const char *text);
 /* Does `report --html NAME`, and returns the exit status. */
-int cli_write_html(const char *run, enum analysis_moment at, const char *name);
+int cli_write_html(const char *run, struct analysis_options options, const char *name);
 
 /* A file that appears whole or not at all, so that a reader such as a scraper never sees half. */
 struct cli_output {

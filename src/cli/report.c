@@ -4,6 +4,7 @@
 
 #include "cli/cli.h"
 #include "cli/output.h"
+#include "reader/memory.h"
 #include "render/json.h"
 #include "render/text.h"
 #include "runs/runs.h"
@@ -20,40 +21,14 @@ enum analysis_moment cli_moment(const char *text)
     exit(cli_wrong_usage("--at takes end, peak or failure, not '%s'", text));
 }
 
-static int report(int count, char **arguments)
+static int print_report(const char *run, struct analysis_options options, bool as_json)
 {
-    static const struct option known[] = {{"at", required_argument, NULL, 'a'},
-                                          {"top", required_argument, NULL, 't'},
-                                          {"json", no_argument, NULL, 'j'},
-                                          {"html", required_argument, NULL, 'H'},
-                                          {0}};
-    struct analysis_options options = {.top = SIZE_MAX};
-    bool as_json = false;
-    const char *page = NULL;
-    for (int option; (option = cli_next_option(count, arguments, "", known)) != -1;) {
-        if (option == 'a') {
-            options.at = cli_moment(optarg);
-        }
-        if (option == 't' && !cli_parse_count(optarg, &options.top)) {
-            return cli_wrong_usage("--top takes a whole number, not '%s'", optarg);
-        }
-        as_json |= option == 'j';
-        page = option == 'H' ? optarg : page;
-    }
-    if (count - optind > 1) {
-        return cli_wrong_usage("report takes one run, but got '%s' too", arguments[optind + 1]);
-    }
-    if (page) {
-        return as_json ? cli_wrong_usage("--json and --html cannot be combined")
-                       : cli_write_html(arguments[optind], options.at, page);
-    }
     if (options.top == SIZE_MAX) {
         options.top = as_json ? JSON_TOP : RENDER_TEXT_TOP;
     }
     options.fold_indices = !as_json;
-
     char *error;
-    struct analysis *analysis = analysis_open(arguments[optind], &options, &error);
+    struct analysis *analysis = analysis_open(run, &options, &error);
     if (!analysis) {
         return cli_fail_with(error);
     }
@@ -63,6 +38,71 @@ static int report(int count, char **arguments)
     }
     analysis_free(analysis);
     return CLI_OK;
+}
+
+/* The list points into `*texts`, and the caller frees both. Says why if it returns NULL. */
+static struct source_cell *read_cells(const char *path, json_t **texts)
+{
+    json_error_t error;
+    *texts = strcmp(path, "-") ? json_load_file(path, 0, &error) : json_loadf(stdin, 0, &error);
+    if (!json_is_object(*texts)) {
+        cli_fail("--cells needs a JSON object: %s", *texts ? "this is a list" : error.text);
+        return NULL;
+    }
+    struct source_cell *cells = must_allocate(json_object_size(*texts) + 1, sizeof *cells);
+    struct source_cell *next = cells;
+    const char *name;
+    json_t *text;
+    json_object_foreach(*texts, name, text)
+    {
+        if (!json_is_string(text)) {
+            cli_fail("--cells needs a string for '%s'", name);
+            free(cells);
+            return NULL;
+        }
+        *next++ = (struct source_cell){name, json_string_value(text)};
+    }
+    return cells;
+}
+
+static int report(int count, char **arguments)
+{
+    static const struct option known[] = {
+        {"at", required_argument, NULL, 'a'},    {"top", required_argument, NULL, 't'},
+        {"json", no_argument, NULL, 'j'},        {"html", required_argument, NULL, 'H'},
+        {"cells", required_argument, NULL, 'c'}, {0}};
+    struct analysis_options options = {.top = SIZE_MAX};
+    bool as_json = false;
+    const char *page = NULL;
+    const char *cells_path = NULL;
+    for (int option; (option = cli_next_option(count, arguments, "", known)) != -1;) {
+        if (option == 'a') {
+            options.at = cli_moment(optarg);
+        }
+        if (option == 't' && !cli_parse_count(optarg, &options.top)) {
+            return cli_wrong_usage("--top takes a whole number, not '%s'", optarg);
+        }
+        as_json |= option == 'j';
+        page = option == 'H' ? optarg : page;
+        cells_path = option == 'c' ? optarg : cells_path;
+    }
+    if (count - optind > 1) {
+        return cli_wrong_usage("report takes one run, but got '%s' too", arguments[optind + 1]);
+    }
+    if (page && as_json) {
+        return cli_wrong_usage("--json and --html cannot be combined");
+    }
+    json_t *texts = NULL;
+    struct source_cell *cells = cells_path ? read_cells(cells_path, &texts) : NULL;
+    options.cells = cells;
+    int status = CLI_FAILED;
+    if (cells || !cells_path) {
+        status = page ? cli_write_html(arguments[optind], options, page)
+                      : print_report(arguments[optind], options, as_json);
+    }
+    free(cells);
+    json_decref(texts);
+    return status;
 }
 
 bool cli_print_closing(const char *run_path, bool quiet)
@@ -106,6 +146,9 @@ const struct cli_command cli_report = {
             "  --json       Write JSON.\n"
             "  --html FILE  Write a page that works offline, with a timeline, a flame graph\n"
             "               and a table of up to 1,000 groups; - is stdout.\n"
+            "  --cells FILE\n"
+            "               Quote code that is in no file, such as a notebook's, from this\n"
+            "               JSON object of names and texts; - is stdin.\n"
             "\n"
             "Examples:\n"
             "  memtally report --at peak\n"

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "os/os.h"
 #include "process/process.h"
 #include "reader/memory.h"
 
@@ -47,6 +48,17 @@ static int by_opening(const void *left, const void *right)
     return strcmp(first->path, second->path);
 }
 
+static void add_folder(struct reader_run *run, DIR *folder)
+{
+    run->watch = reader_watch_open(run->path);
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        add_entry(run, entry->d_name);
+    }
+    if (run->file_count) {
+        qsort(run->files, run->file_count, sizeof *run->files, by_opening);
+    }
+}
+
 struct reader_run *reader_run_open(const char *path, char **error)
 {
     char *absolute = realpath(path, NULL);
@@ -59,18 +71,13 @@ struct reader_run *reader_run_open(const char *path, char **error)
     struct reader_run *run = must_allocate(1, sizeof *run);
     run->path = absolute;
     run->id = basename(absolute);
-    if (!folder) {
+    if (folder) {
+        add_folder(run, folder);
+        closedir(folder);
+    } else {
         add_file(run, absolute);
-        return run;
     }
-    run->watch = reader_watch_open(absolute);
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        add_entry(run, entry->d_name);
-    }
-    closedir(folder);
-    if (run->file_count) {
-        qsort(run->files, run->file_count, sizeof *run->files, by_opening);
-    }
+    run->read_ns = os_monotonic_ns();
     return run;
 }
 

@@ -16,6 +16,8 @@ struct reader_run {
     size_t unrecorded_count;
     /* NULL if nobody supervised the run. */
     struct reader_watch *watch;
+    /* The monotonic time just after it was opened: "now", for whatever is still running. */
+    uint64_t read_ns;
 };
 
 /* Where these fail, they return NULL and set `*error` to a sentence, which the caller frees. */

@@ -73,10 +73,18 @@ static enum source_state read_file(const char *path, uint64_t run_ns, uint32_t l
     return state;
 }
 
-struct source_line source_read_line(const struct format_identity *identity, const char *file,
+struct source_line source_read_line(const struct format_identity *identity,
+                                    const struct source_cell *cells, const char *file,
                                     uint32_t line)
 {
     struct source_line result = {SOURCE_WITHHELD};
+    for (; file && line && cells && cells->name; cells++) {
+        if (strcmp(cells->name, file) == 0) {
+            result.state =
+                copy_line(cells->text, line, result.text) ? SOURCE_FOUND : SOURCE_CHANGED;
+            return result;
+        }
+    }
     if (!file || !line || !is_source_name(file) || strstr(file, "://")) {
         return result;
     }
@@ -85,7 +93,7 @@ struct source_line source_read_line(const struct format_identity *identity, cons
     if (real_path) {
         result.state = read_file(real_path, identity->wall_ns, line, result.text);
     } else if (errno == ENOENT || errno == ENOTDIR) {
-        result.state = SOURCE_GONE;
+        result.state = strstr(file, "/ipykernel_") ? SOURCE_IN_NOTEBOOK : SOURCE_GONE;
     }
     free(real_path);
     free(path);
@@ -96,6 +104,9 @@ const char *source_describe(const struct source_line *line)
 {
     if (line->state == SOURCE_GONE) {
         return "(the file has gone)";
+    }
+    if (line->state == SOURCE_IN_NOTEBOOK) {
+        return "(a notebook's cell, which memtally.report() there can quote)";
     }
     return line->state == SOURCE_CHANGED ? "(the file has changed since the run began)"
                                          : line->text;

@@ -13,7 +13,6 @@
 #include "analysis/phrases.h"
 #include "analysis/stacks.h"
 #include "reader/memory.h"
-#include "reader/source.h"
 #include "render/json.h"
 #include "render/page.h"
 #include "render/text.h"
@@ -106,8 +105,7 @@ static uint32_t frame_number(struct html_report *report, const struct analysis_p
     uint32_t number;
     json_t *table = number_in(report, &report->frames, "frames", key, sizeof key, &number);
     if (table) {
-        struct source_line source =
-            source_read_line(&process->file->record.identity, place->file, place->line);
+        struct source_line source = analysis_source(process, place);
         uint32_t quote = short_text_number(report, source_describe(&source), false);
         add_row(report, table,
                 json_pack("[iiIiii]", key[0], key[1], (json_int_t)key[2], quote,
@@ -178,10 +176,7 @@ static void add_groups(struct html_report *report, json_t *moment, const struct 
            append(report, groups, group_json(report, &analysis->groups[shown]))) {
         shown++;
     }
-    uint64_t rest = 0;
-    for (size_t at = shown; at < analysis->group_count; at++) {
-        rest += analysis->groups[at].bytes;
-    }
+    uint64_t rest = analysis_bytes_from(analysis, shown);
     json_object_set_new(moment, "groups", groups);
     json_object_set_new(moment, "other_groups", rest_json(analysis->group_count - shown, rest));
 }
@@ -388,7 +383,7 @@ struct html_report *html_begin(const struct analysis *analysis)
 void html_finish(FILE *out, struct html_report *report)
 {
     static const char *const assets[] = {"report.css", "chart.js",     "frames.js", "flame.js",
-                                         "groups.js",  "breakdown.js", "report.js", NULL};
+                                         "groups.js",  "breakdown.js", "timeline.js", "report.js", NULL};
     page_write(out, report->title, assets, report->data);
     json_decref(report->data);
     dictionary_free(&report->texts);

@@ -96,6 +96,9 @@ static void add_device(json_t *devices, const struct analysis_device *device)
         set_figure(object, "bytes_limit", pool->limit_bytes);
         set_figure(object, "largest_free_block_bytes", pool->largest_free_bytes);
     }
+    if (device->room_bytes != FORMAT_UNKNOWN) {
+        set_figure(object, "room_bytes", device->room_bytes);
+    }
 }
 
 static json_t *failure_json(const struct analysis_failure *failure)

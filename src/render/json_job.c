@@ -92,6 +92,8 @@ void render_json_job(json_t *report, const struct analysis *analysis)
                         render_json_figure(job->command ? job->command->pid : FORMAT_UNKNOWN));
     json_object_set_new(json, "peak_resident_bytes", render_json_figure(job->peak_resident_bytes));
     json_object_set_new(json, "limit", limit_json(job->limit));
+    json_object_set_new(json, "gpu_capacity_bytes",
+                        render_json_figure(analysis->gpu_capacity_bytes));
     json_object_set_new(json, "retired_processes",
                         render_json_figure(job->watch ? job->watch->retired_count : 0));
     json_object_set_new(json, "timeline", timeline_json(analysis));

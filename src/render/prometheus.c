@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/dictionary.h"
+#include "analysis/gpu.h"
 #include "analysis/lines.h"
 #include "observer/snapshot.h"
 #include "reader/memory.h"
@@ -27,6 +28,10 @@ enum { MOST_LINES = 20 };
     X(PEAK_ARRAY, "peak_array_bytes", "The highest size of live arrays.") \
     X(POOL, "pool_bytes", "What a device's allocator has reserved.") \
     X(DEVICE_LIMIT, "device_limit_bytes", "The most that a device's allocator may reserve.") \
+    X(DEVICE_ROOM, "device_room_bytes", "How much more a device's arrays could take.") \
+    X(GPU_USED, "gpu_used_bytes", "A GPU's memory in use, in parts, as one process sees it.") \
+    X(GPU_TOTAL, "gpu_capacity_bytes", "All of a GPU's memory.") \
+    X(FINDING, "finding_bytes", "What is at stake in each finding.") \
     X(FAILURES, "allocation_failures_total", "Allocations that failed.") \
     X(COMPILES, "model_compiles_total", "Compiles of a model.") \
     X(EXECUTIONS, "model_executions_total", "Executions of a model.") \
@@ -108,6 +113,15 @@ static void write_process(struct writer *writer, const struct analysis_process *
         SAMPLE(PEAK_ARRAY, device->peak_array_bytes, "pid", pid, "device", device->name);
         SAMPLE(POOL, device->pool.reserved_bytes, "pid", pid, "device", device->name);
         SAMPLE(DEVICE_LIMIT, device->pool.limit_bytes, "pid", pid, "device", device->name);
+        SAMPLE(DEVICE_ROOM, device->room_bytes, "pid", pid, "device", device->name);
+    }
+    for (size_t at = 0; at < process->gpu_count; at++) {
+        const struct gpu *gpu = &process->gpus[at];
+        SAMPLE(GPU_TOTAL, gpu->breakdown.total_bytes, "pid", pid, "device", gpu->device);
+        for (enum gpu_part part = 0; part < GPU_PART_COUNT; part++) {
+            SAMPLE(GPU_USED, gpu->breakdown.parts[part], "pid", pid, "device", gpu->device, "part",
+                   gpu_part_name(part));
+        }
     }
     for (size_t at = 0; process->observed && at < process->observed->model_count; at++) {
         const struct observer_model *model = &process->observed->models[at];
@@ -126,6 +140,16 @@ static void write_line(struct writer *writer, const struct lines_line *line)
            group->ledger->device);
 }
 
+static void write_finding(struct writer *writer, const struct analysis_finding *finding)
+{
+    char pid[16];
+    char line[16];
+    snprintf(pid, sizeof pid, "%" PRIu32, finding->pid);
+    snprintf(line, sizeof line, "%.0" PRIu32, finding->line);
+    SAMPLE(FINDING, finding->bytes, "pid", pid, "cause", analysis_cause_name(finding->cause),
+           "file", finding->file, "line", line);
+}
+
 static void write_run(struct writer *writer)
 {
     const struct analysis *analysis = writer->analysis;
@@ -140,6 +164,9 @@ static void write_run(struct writer *writer)
     }
     for (size_t at = 0; at < analysis->process_count; at++) {
         write_process(writer, &analysis->processes[at]);
+    }
+    for (size_t at = 0; at < analysis->finding_count; at++) {
+        write_finding(writer, &analysis->findings[at]);
     }
 }
 

@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/gpu.h"
 #include "analysis/models.h"
 #include "analysis/parts.h"
 #include "analysis/phrases.h"
 #include "analysis/stacks.h"
 #include "reader/memory.h"
-#include "reader/source.h"
 #include "render/job.h"
 #include "render/text.h"
 #include "text/text.h"
@@ -86,6 +86,11 @@ static int most_notable_first(const void *left, const void *right)
     return running ? running : (first_bytes < second_bytes) - (first_bytes > second_bytes);
 }
 
+static void add_cell_if_known(struct layout_table *table, uint64_t bytes)
+{
+    layout_cell(table, "%s", bytes == FORMAT_UNKNOWN ? "" : SIZE(bytes));
+}
+
 static void add_process_row(struct layout_table *table, const struct analysis_process *process,
                             size_t index)
 {
@@ -104,10 +109,8 @@ static void add_process_row(struct layout_table *table, const struct analysis_pr
         layout_cell(table, "%s", device->name);
         layout_size_cell(table, device->array_bytes);
         layout_size_cell(table, device->peak_array_bytes);
-        uint64_t pool = device->pool.reserved_bytes;
-        uint64_t limit = device->pool.limit_bytes;
-        layout_cell(table, "%s", pool == FORMAT_UNKNOWN ? "" : SIZE(pool));
-        layout_cell(table, "%s", limit == FORMAT_UNKNOWN ? "" : SIZE(limit));
+        add_cell_if_known(table, device->pool.reserved_bytes);
+        add_cell_if_known(table, device->pool.limit_bytes);
     }
     while (table->cell_count % table->column_count) {
         layout_cell(table, "%s", "");
@@ -150,6 +153,45 @@ static void add_processes(struct screen *screen, const struct analysis *analysis
     free(sorted);
 }
 
+static void add_gpu_row(struct layout_table *table, const struct analysis_process *process,
+                        const struct gpu *gpu)
+{
+    layout_cell(table, "%" PRIu32, process->pid);
+    layout_cell(table, "%s", gpu->device);
+    layout_size_cell(table, gpu->breakdown.used_bytes);
+    add_cell_if_known(table, analysis_room_on(process, gpu->device));
+    for (enum gpu_part part = 0; part < GPU_PART_COUNT; part++) {
+        uint64_t bytes = gpu->breakdown.parts[part];
+        add_cell_if_known(table, bytes ? bytes : FORMAT_UNKNOWN);
+    }
+}
+
+/* A column that is empty throughout takes no room. */
+static void add_gpus(struct screen *screen, const struct analysis *listing, size_t rows)
+{
+    static const struct layout_column columns[4 + GPU_PART_COUNT] = {
+        {"pid", true},    {"GPU"},           {"used", true},
+        {"room", true},   {"live", true},    {"rounding", true},
+        {"cached", true}, {"outside", true}, {"workers", true},
+        {"others", true}, {"unknown", true}};
+    struct layout_table table = {columns, COUNT_OF(columns)};
+    size_t count = 0;
+    for (size_t at = 0; at < listing->process_count; at++) {
+        const struct analysis_process *process = &listing->processes[at];
+        bool is_current =
+            process->end.how == ANALYSIS_RUNNING || listing->end.how != ANALYSIS_RUNNING;
+        for (size_t index = 0; is_current && index < process->gpu_count; index++) {
+            if (count++ < rows) {
+                add_gpu_row(&table, process, &process->gpus[index]);
+            }
+        }
+    }
+    add_table(screen, &table, SIZE_MAX);
+    if (count > rows) {
+        add_words(screen, LAYOUT_FAINT, 1, must_format("and %zu more GPUs", count - rows));
+    }
+}
+
 void screen_add_summary(struct screen *screen, const struct analysis *summary,
                         const struct analysis *listing, size_t rows)
 {
@@ -166,7 +208,9 @@ void screen_add_summary(struct screen *screen, const struct analysis *summary,
     struct block block;
     render_text_timeline(begin(&block, screen), summary);
     end(&block, screen, rows < USUAL_ROWS ? 0 : SIZE_MAX, LAYOUT_FAINT, LAYOUT_PLAIN);
-    add_processes(screen, summary, bytes_max(bytes_over(rows, USUAL_ROWS), 2));
+    size_t table_rows = bytes_max(bytes_over(rows, USUAL_ROWS), 2);
+    add_processes(screen, summary, table_rows);
+    add_gpus(screen, listing, table_rows);
 }
 
 void screen_add_groups(struct screen *screen, const struct analysis *listing,
@@ -216,8 +260,7 @@ void screen_add_stack(struct screen *screen, const struct analysis_group *group)
     size_t depth = stacks_frames(stacks.shares, frames);
     struct layout_table table = {columns, COUNT_OF(columns)};
     for (const struct analysis_place *frame = frames; frame < frames + depth; frame++) {
-        struct source_line source =
-            source_read_line(&group->process->file->record.identity, frame->file, frame->line);
+        struct source_line source = analysis_source(group->process, frame);
         char *place = phrase_place(frame);
         layout_cell(&table, "%s", frame->file ? place : "?");
         layout_cell(&table, "%s", stacks_frame_name(frame));

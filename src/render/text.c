@@ -115,21 +115,12 @@ static void add_device_row(struct layout_table *table, const struct analysis_dev
     add_pool_cell(table, &device->pool);
 }
 
-static uint64_t peak_of(const struct analysis_process *process)
-{
-    uint64_t bytes = 0;
-    for (size_t at = 0; at < process->device_count; at++) {
-        bytes += process->devices[at].peak_array_bytes;
-    }
-    return bytes;
-}
-
 static bool is_among_largest(const struct analysis *analysis, size_t index)
 {
-    uint64_t own = peak_of(&analysis->processes[index]);
+    uint64_t own = analysis->processes[index].summed_peak_bytes;
     size_t ahead = 0;
     for (size_t at = 0; at < analysis->process_count && ahead < MOST_PROCESSES; at++) {
-        uint64_t other = peak_of(&analysis->processes[at]);
+        uint64_t other = analysis->processes[at].summed_peak_bytes;
         ahead += other > own || (other == own && at < index);
     }
     return ahead < MOST_PROCESSES || !analysis->options.top;
@@ -199,25 +190,10 @@ void render_text(FILE *out, const struct analysis *analysis)
     render_text_models(&layout, analysis);
 }
 
-const struct analysis_device *render_highest_device(const struct analysis *analysis)
-{
-    const struct analysis_device *highest = NULL;
-    for (size_t at = 0; at < analysis->process_count; at++) {
-        const struct analysis_process *process = &analysis->processes[at];
-        for (size_t device = 0; device < process->device_count; device++) {
-            uint64_t bytes = process->devices[device].peak_array_bytes;
-            if (bytes != FORMAT_UNKNOWN && (!highest || bytes > highest->peak_array_bytes)) {
-                highest = &process->devices[device];
-            }
-        }
-    }
-    return highest;
-}
-
 void render_text_brief(FILE *out, const struct analysis *analysis)
 {
     struct layout layout = layout_for(out);
-    const struct analysis_device *device = render_highest_device(analysis);
+    const struct analysis_device *device = analysis->highest_device;
     char *sentence = render_headline(analysis);
     char peak[TEXT_SIZE_BYTES];
     if (device) {

@@ -16,9 +16,6 @@ char *render_headline(const struct analysis *analysis);
 /* "Alive at the end". */
 const char *render_moment_heading(const struct analysis *analysis);
 
-/* The device, in any process, whose arrays peaked highest, or NULL. */
-const struct analysis_device *render_highest_device(const struct analysis *analysis);
-
 /* ---- text_groups.c ---- */
 
 /* The table of the groups shown, and the source of their lines. */

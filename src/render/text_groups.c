@@ -5,7 +5,6 @@
 
 #include "analysis/phrases.h"
 #include "reader/memory.h"
-#include "reader/source.h"
 #include "render/text.h"
 #include "text/text.h"
 
@@ -57,10 +56,7 @@ static bool needs_device(const struct analysis_group *group)
 
 static void write_remainder(const struct layout *layout, const struct analysis *analysis)
 {
-    uint64_t bytes = 0;
-    for (size_t at = analysis->shown_count; at < analysis->group_count; at++) {
-        bytes += analysis->groups[at].bytes;
-    }
+    uint64_t bytes = analysis_bytes_from(analysis, analysis->shown_count);
     size_t count = analysis->group_count - analysis->shown_count;
     char size[TEXT_SIZE_BYTES];
     if (count) {
@@ -73,7 +69,6 @@ static void write_table(const struct layout *layout, const struct analysis *anal
 {
     static const struct layout_column columns[] = {
         {"size", .align_right = true},
-
         {"count", .align_right = true},
         {"pid", .align_right = true},
         {"device", .least_width = 8},
@@ -133,8 +128,7 @@ static void quote(struct quotes *quotes, const struct analysis_process *process,
         }
     }
     quotes->places[quotes->count++] = place;
-    struct source_line line =
-        source_read_line(&process->file->record.identity, place->file, place->line);
+    struct source_line line = analysis_source(process, place);
     if (line.state != SOURCE_WITHHELD) {
         char *name = phrase_place(place);
         layout_cell(&quotes->table, "%s", name);

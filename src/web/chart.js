@@ -4,11 +4,18 @@
 /* exported timeChart */
 "use strict";
 
-const CHART = { left: 66, right: 14, top: 12, height: 190, axis: 24, lane: 20 };
+const CHART = { left: 72, right: 14, top: 12, height: 170, axis: 24, lane: 20 };
 
 function ticksUpTo(from, to, step) {
   const first = Math.ceil(from / step);
   return Array.from({ length: Math.floor(to / step) - first + 1 }, (_, at) => (first + at) * step);
+}
+
+/** A tick is a round number in its unit, so 1.25 GiB is not to read as 1.3. */
+function tickLabel(bytes) {
+  const unit = formatSize(bytes).split(" ")[1];
+  const power = bytes ? Math.floor(Math.log2(bytes) / 10) : 0;
+  return `${+(bytes / 1024 ** power).toFixed(2)} ${unit}`;
 }
 
 function timeStep(seconds, most) {
@@ -20,20 +27,22 @@ function timeStep(seconds, most) {
 
 /**
  * `series` is a list of {name, colour, values, isFilled, isLimit}, with a value or null for each
- * of `times`, in seconds. `bands` is a list of {name, lane, begin, end, colour, notes}.
+ * of `times`, in seconds. `bands` is a list of {name, lane, begin, end, colour, notes}, whose
+ * `key` names that colour in the legend. The axis reaches at least to `until`.
  * A limit far above the rest is left off the scale. Dragging zooms, and a click zooms out.
  */
-function timeChart(times, series, bands = []) {
+function timeChart(times, series, bands = [], until = 0.001) {
   const node = element("div", { class: "chart" });
-  const whole = [0, Math.max(times.at(-1) ?? 0, ...bands.map((band) => band.end), 0.001)];
+  const whole = [0, Math.max(times.at(-1) ?? 0, ...bands.map((band) => band.end), until)];
   const bottom = CHART.top + CHART.height;
   const lanes = Math.max(-1, ...bands.map((band) => band.lane)) + 1;
   const highest = (list) => Math.max(1024, ...list.flatMap((line) => line.values));
   const used = highest(series.filter((line) => !line.isLimit));
   const isOnScale = (line) => line.values.some((value) => value !== null && value <= 4 * used);
   const drawn = series.filter(isOnScale);
-  const most = Math.min(highest(drawn), 4 * used) * 1.04;
-  const sizeStep = 2 ** Math.ceil(Math.log2(most / 6));
+  const top = Math.min(highest(drawn), 4 * used);
+  const sizeStep = 2 ** Math.ceil(Math.log2(top / 6));
+  const most = Math.ceil(top / sizeStep) * sizeStep;
   const y = (bytes) => bottom - (Math.min(bytes, most) / most) * CHART.height;
   let [from, to] = whole;
   let width = 0;
@@ -50,7 +59,7 @@ function timeChart(times, series, bands = []) {
         svgElement(
           "text",
           { x: CHART.left - 8, y: y(bytes) + 4, "text-anchor": "end" },
-          formatSize(bytes).replace(".0", ""),
+          tickLabel(bytes),
         ),
       ]),
       ticksUpTo(from, to, step).map((time) => [
@@ -123,6 +132,11 @@ function timeChart(times, series, bands = []) {
         line.isLimit && `: ${formatSize(last)}${isOnScale(line) ? "" : ", off the scale"}`;
       return element("span", {}, swatch(line.colour), line.name, note);
     });
+    for (const [key, colour] of new Map(bands.map((band) => [band.key, band.colour]))) {
+      legend.push(
+        key && element("span", { class: "band-key" }, swatch(colour), `${key}, below the axis`),
+      );
+    }
     node.replaceChildren(
       svgElement(
         "svg",

@@ -16,6 +16,11 @@ function flameShares(moment) {
   });
 }
 
+/** A mapped file counts its length, and any pool but CUDA's counts the arrays in it again. */
+function addsUp({ kind, device }) {
+  return kind !== "mapped_file" && (kind !== "pool" || device.startsWith("cuda:"));
+}
+
 /** A share's steps from the root: frames, or names. */
 function flamePath(share, { byModule, withLibraries }) {
   if (share.call === FLAME.restCall) return ["(smaller stacks)"];
@@ -131,9 +136,7 @@ function flameCard(controls) {
   let shares = [];
 
   function draw() {
-    // A mapped file's size is its length, not what is resident, so it would swamp the rest.
-    const isChosen = (share) =>
-      scope.value ? scopeOf(share) === scope.value : share.kind !== "mapped_file";
+    const isChosen = (share) => (scope.value ? scopeOf(share) === scope.value : addsUp(share));
     const root = flameTree(shares.filter(isChosen), settings);
     legend.replaceChildren(...categoryKeys(root.categories, "span"));
     if (root.bytes) drawFlame(graph, root, root);

@@ -39,7 +39,7 @@ const CATEGORIES = {
   array: { name: "array", colour: seriesColour(0) },
   heap: { name: "heap block", colour: seriesColour(7) },
   mapping: { name: "anonymous mapping", colour: seriesColour(7) },
-  pool: { name: "pool, unused", colour: seriesColour(6) },
+  pool: { name: "pool", colour: seriesColour(6) },
   driver: { name: "driver", colour: seriesColour(4) },
   mapped_file: { name: "mapped file", colour: "var(--neutral)" },
 };

@@ -1,9 +1,9 @@
 // The report's page: how the run ended, the findings and the timeline, and then one moment.
-/* global element, card, choice, themeButton, timeChart, seriesColour, formatSize, formatDuration,
-   report, sourceFrames, placeName, sourceOf, breakdownCard, flameCard, groupsCard */
+/* global element, card, choice, themeButton, formatSize, formatCount, report, sourceFrames,
+   placeName, sourceOf, timelineCard, breakdownCard, modelsCard, flameCard, groupsCard */
 "use strict";
 
-const MOST_LANES = 6;
+const MOST_PROCESS_NOTES = 4;
 const MOMENT_LABELS = { end: "End", now: "Now", peak: "Peak", failed: "Failure" };
 
 function headerView() {
@@ -61,23 +61,40 @@ function findingView(alike) {
   );
 }
 
-function processNotes({ pid, title, failure, doing }) {
+function gpuFailureView({ text, cause, pinned_by: pins }) {
+  const pinWords = (pin) =>
+    `${placeName({ name: pin.function, ...pin })} pins ${formatSize(pin.pinned_bytes)}, with ${formatSize(pin.bytes)} in ${formatCount(pin.count)} arrays.`;
+  const sentences = [text, ...(cause === "fragmentation" ? pins.map(pinWords) : [])];
+  return sentences.map((sentence) => element("p", {}, sentence));
+}
+
+function processNotes({ pid, title, failure, gpus, doing }) {
   const size = failure?.bytes ? formatSize(failure.bytes) : "memory";
   const place = failure?.file ? ` at ${placeName(failure)}` : "";
+  const onGpu = gpus[failure?.device]?.failure;
   return [
     failure &&
       note(
         failure.fatal ? "alarm" : "warning",
         `${title} (pid ${pid}) failed to allocate ${size} on ${failure.device}${place}.`,
+        onGpu && gpuFailureView(onGpu),
       ),
     doing && note("neutral", `${title} (pid ${pid}) ${doing}.`),
   ];
 }
 
+/** It stands out only if memory may be why the run ended. */
+function verdictView({ oom, evidence }) {
+  const verdict = `Out of memory: ${oom}.`;
+  return ["likely", "confirmed"].includes(oom)
+    ? note("alarm", verdict, element("p", {}, evidence.join(" ")))
+    : element("p", { class: "faint verdict" }, element("b", {}, verdict), ` ${evidence.join(" ")}`);
+}
+
 function findingsCard() {
   const { findings, end, gaps, moments } = report;
   const sentences = (list) => list.map((sentence) => element("p", {}, sentence));
-  const isOom = ["likely", "confirmed"].includes(end.oom);
+  const calm = gaps.length || report.ended_badly ? "neutral" : "good";
   return card(
     "findings",
     "Findings",
@@ -86,71 +103,11 @@ function findingsCard() {
       ? [
           ...Map.groupBy(findings, ({ cause, file, line }) => [cause, file, line].join()).values(),
         ].map(findingView)
-      : note("good", "No sign of a leak or of waste was found."),
-    end.evidence.length > 0 &&
-      note(isOom ? "alarm" : "neutral", `Out of memory: ${end.oom}.`, sentences(end.evidence)),
-    moments[0].processes.flatMap(processNotes).filter(Boolean).slice(0, 4),
+      : note(calm, "No sign of a leak or of waste was found."),
+    moments[0].processes.flatMap(processNotes).filter(Boolean).slice(0, MOST_PROCESS_NOTES),
     gaps.length > 0 && note("warning", "The record is incomplete.", sentences(gaps)),
+    end.evidence.length > 0 && verdictView(end),
   );
-}
-
-/** Each process's lanes go below those of the one before. */
-function spanBands() {
-  const keyOf = (span) => span.pid * 1000 + span.lane;
-  const lanes = [...new Set(report.spans.map(keyOf))]
-    .slice(0, MOST_LANES)
-    .sort((one, other) => one - other);
-  const colours = { compile: seriesColour(3), execute: seriesColour(2), phase: seriesColour(6) };
-  const bands = report.spans.map((span) => {
-    const state = span.open ? ", still open" : span.failed ? ", failed" : "";
-    const peak = span.peak_array_bytes
-      ? `; arrays rose by ${formatSize(span.peak_array_bytes)}`
-      : "";
-    return {
-      name: span.kind === "phase" ? span.name : `${span.kind} ${span.name}`,
-      lane: lanes.indexOf(keyOf(span)),
-      begin: span.begin_ns / 1e9,
-      end: span.end_ns / 1e9,
-      colour: span.failed ? "var(--alarm)" : colours[span.kind],
-      notes: element(
-        "div",
-        {},
-        `${formatDuration((span.end_ns - span.begin_ns) / 1e9)} in pid ${span.pid}${state}${peak}`,
-      ),
-    };
-  });
-  return bands.filter((band) => band.lane >= 0);
-}
-
-function timelineCard() {
-  const { timeline, limit } = report.job;
-  const line = (name, key, colour) => ({
-    name,
-    colour,
-    values: timeline.map((point) => point[key]),
-  });
-  const series = [
-    { ...line("resident", "resident_bytes", "var(--faint)"), isFilled: true },
-    { ...line("arrays in host memory", "array_bytes", seriesColour(0)), isFilled: true },
-    line("arrays on devices", "device_array_bytes", seriesColour(2)),
-    line("large heap blocks", "heap_bytes", seriesColour(7)),
-    limit && {
-      name: limit.kind === "machine" ? "the machine's memory" : `limit (${limit.where})`,
-      colour: "var(--alarm)",
-      values: timeline.map(() => limit.bytes),
-      isLimit: true,
-    },
-  ].filter((candidate) => candidate?.values.some(Boolean));
-  const hint = element("span", { class: "faint hint" }, "Drag to zoom, and click to go back.");
-  const times = timeline.map((point) => point.time_ns / 1e9);
-  return times.length > 1
-    ? card("timeline", "Memory over time", hint, timeChart(times, series, spanBands()))
-    : card(
-        "timeline",
-        "Memory over time",
-        null,
-        element("p", { class: "faint" }, "The run was too short to sample, or nothing watched it."),
-      );
 }
 
 function momentCards() {
@@ -165,4 +122,10 @@ function momentCards() {
   return cards.map(({ node }) => node);
 }
 
-document.body.append(headerView(), findingsCard(), timelineCard(), ...momentCards());
+document.body.append(
+  headerView(),
+  findingsCard(),
+  timelineCard(),
+  ...momentCards(),
+  modelsCard(report.moments[0].processes),
+);

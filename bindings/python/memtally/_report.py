@@ -1,6 +1,8 @@
 """The report as an object, which a notebook shows as a page."""
 
 import html
+import json
+import linecache
 import os
 import subprocess
 from dataclasses import dataclass
@@ -29,6 +31,16 @@ class Report:
         )
 
 
+def _cells() -> dict[str, str]:
+    """The code that this interpreter knows by no file's time, which is how IPython keeps cells."""
+    cache = dict(linecache.cache)
+    return {
+        name: "".join(entry[2]).encode(errors="replace").decode().replace("\0", "")
+        for name, entry in cache.items()
+        if len(entry) == 4 and entry[1] is None and name.isprintable()
+    }
+
+
 def report(run: str | int | os.PathLike[str] | None = None) -> Report:
     """Reports on a run, named as for `memtally report`, or else on this process's own."""
     name = run_path() if run is None else run
@@ -37,10 +49,14 @@ def report(run: str | int | os.PathLike[str] | None = None) -> Report:
     # Without the variable, the program does not record itself as a part of this run.
     environment = {key: value for key, value in os.environ.items() if key != "MEMTALLY_RUN"}
 
+    cells = json.dumps(_cells() if run is None else {})
+
     def output(*options: str) -> str:
         operand = str(name) if isinstance(name, int) else name
-        command = (PROGRAM, "report", *options, "--", operand)
-        result = subprocess.run(command, capture_output=True, encoding="utf-8", env=environment)
+        command = (PROGRAM, "report", "--cells", "-", *options, "--", operand)
+        result = subprocess.run(
+            command, input=cells, capture_output=True, encoding="utf-8", env=environment
+        )
         if result.returncode:
             raise RuntimeError(result.stderr.removeprefix("memtally: ").strip())
         return result.stdout
