@@ -1,9 +1,9 @@
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 #include "cli/cli.h"
+#include "cli/output.h"
 #include "fleet/store.h"
 #include "fleet/summary.h"
 #include "reader/memory.h"
@@ -130,14 +130,13 @@ static int parse_request(struct request *request, int count, char **arguments)
 
 static int write_page(const char *path, const json_t *summary)
 {
-    static const char *const ASSETS[] = {"fleet.css", "fleet.js", NULL};
-    FILE *out = fopen(path, "we");
-    if (out) {
-        page_write(out, "memtally fleet", ASSETS, summary);
+    static const char *const ASSETS[] = {"fleet.css", "ranges.js", "fleet.js", NULL};
+    struct cli_output output;
+    if (cli_output_open(&output, path) != CLI_OK) {
+        return CLI_FAILED;
     }
-    return out && !(ferror(out) | fclose(out))
-               ? CLI_OK
-               : cli_fail("cannot write %s: %s", path, strerror(errno));
+    page_write(output.file, "memtally fleet", ASSETS, summary);
+    return cli_output_close(&output);
 }
 
 static int write_summary(const struct request *request, struct totals *totals)
