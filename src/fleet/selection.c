@@ -34,17 +34,43 @@ static int compare_versions(const char *first, const char *second)
     return strverscmp(first, second);
 }
 
-static int by_age(const void *left, const void *right, void *all_versions)
+static int by_version(const void *left, const void *right)
+{
+    const char *first = ((const struct release *)left)->name;
+    const char *second = ((const struct release *)right)->name;
+    int order = compare_versions(first, second);
+    return order ? order : strcmp(first, second);
+}
+
+static int by_first_sight(const void *left, const void *right)
 {
     const struct release *first = left;
     const struct release *second = right;
     int order = !*second->name - !*first->name;
     if (!order) {
-        order = *(bool *)all_versions
-                    ? compare_versions(first->name, second->name)
-                    : (first->first_us > second->first_us) - (first->first_us < second->first_us);
+        order = (first->first_us > second->first_us) - (first->first_us < second->first_us);
     }
     return order ? order : strcmp(first->name, second->name);
+}
+
+/* Versions are sorted among the places that they hold, so that a stray "dev" upsets nothing. */
+static void sort_releases(struct release *releases, size_t count)
+{
+    qsort(releases, count, sizeof *releases, by_first_sight);
+    struct release *versions = must_allocate(count, sizeof *versions);
+    size_t version_count = 0;
+    for (size_t at = 0; at < count; at++) {
+        if (is_version(releases[at].name)) {
+            versions[version_count++] = releases[at];
+        }
+    }
+    qsort(versions, version_count, sizeof *versions, by_version);
+    for (size_t at = 0, next = 0; at < count; at++) {
+        if (is_version(releases[at].name)) {
+            releases[at] = versions[next++];
+        }
+    }
+    free(versions);
 }
 
 static int compare_in(const struct cohort *first, const struct cohort *second, unsigned dimensions)
@@ -107,7 +133,6 @@ void selection_rank_releases(struct cohort *cohorts, size_t count)
     selection_sort(all, BY_RELEASE);
     struct release *releases = must_allocate(count, sizeof *releases);
     size_t release_count = 0;
-    size_t versions = 0;
     for (struct selection rest = all; rest.count; release_count++) {
         struct selection alike = selection_take(&rest, BY_RELEASE);
         struct release *release = &releases[release_count];
@@ -117,9 +142,8 @@ void selection_rank_releases(struct cohort *cohorts, size_t count)
                 release->first_us = alike.cohorts[at]->first_us;
             }
         }
-        versions += !*release->name || is_version(release->name);
     }
-    qsort_r(releases, release_count, sizeof *releases, by_age, &(bool){versions == release_count});
+    sort_releases(releases, release_count);
     for (size_t rank = 0; rank < release_count; rank++) {
         for (size_t at = 0; at < releases[rank].cohorts.count; at++) {
             cohorts[releases[rank].cohorts.cohorts[at] - cohorts].release_rank = rank;
