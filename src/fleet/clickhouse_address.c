@@ -11,6 +11,7 @@
 #define CLUSTER_OPTION "?cluster="
 
 enum { BATCH_ROOM = 40000, TIMEOUT_MILLISECONDS = 300000, PASSWORD_BYTES = 4096 };
+enum { LONGEST_REPLY_MIB = 1024 };
 
 static bool read_password(char password[PASSWORD_BYTES], struct fleet_error *error)
 {
@@ -64,6 +65,7 @@ static bool add_shards(struct clickhouse *self, const char *scheme, const char *
         .password = password,
         .ca_file = store_setting("MEMTALLY_CLICKHOUSE_CA_FILE"),
         .timeout_ms = TIMEOUT_MILLISECONDS,
+        .longest_reply_mib = LONGEST_REPLY_MIB,
     };
     if (!read_password(password, error)) {
         return false;

@@ -17,7 +17,7 @@ static const struct {
     [COLUMN_TEXT] = {"String"},
 };
 
-/* Partitions follow the day of arrival, since devices' clocks can say anything. */
+/* Partitions follow the month of arrival, since devices' clocks can say anything. */
 static bool create_events(struct shard *shard)
 {
     bytes_print(&shard->request, "CREATE TABLE IF NOT EXISTS `%s`.events (",

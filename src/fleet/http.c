@@ -9,7 +9,7 @@
 #include "memtally.h"
 #include "reader/memory.h"
 
-enum { CONNECT_MILLISECONDS = 10000, LONGEST_REPLY = 1 << 30, GZIP_WINDOW = 16 + MAX_WBITS };
+enum { CONNECT_MILLISECONDS = 10000, GZIP_WINDOW = 16 + MAX_WBITS };
 
 #define CURL_FUNCTIONS(X)                                                                          \
     X(easy_cleanup)                                                                                \
@@ -41,6 +41,7 @@ struct http {
     size_t secret_count;
     struct bytes compressed;
     struct http_reply reply;
+    size_t longest_reply_mib;
     char problem[CURL_ERROR_SIZE];
 };
 
@@ -70,10 +71,11 @@ static char *origin_of(const char *url)
     return origin;
 }
 
-static size_t receive(char *data, size_t size, size_t count, void *body)
+static size_t receive(char *data, size_t size, size_t count, void *context)
 {
-    bytes_add(body, data, size * count);
-    return ((struct bytes *)body)->size > LONGEST_REPLY ? 0 : size * count;
+    struct http *http = context;
+    bytes_add(&http->reply.body, data, size * count);
+    return http->reply.body.size > http->longest_reply_mib << 20 ? 0 : size * count;
 }
 
 /* A server may echo "Bearer TOKEN" as just the token. */
@@ -101,6 +103,7 @@ struct http *http_open(const char *url, const struct http_options *options,
     }
     struct http *http = must_allocate(1, sizeof *http);
     http->origin = origin;
+    http->longest_reply_mib = options->longest_reply_mib;
     CURL *handle = http->handle = must(curl.easy_init());
     curl.easy_setopt(handle, CURLOPT_URL, url);
     curl.easy_setopt(handle, CURLOPT_USERAGENT, "memtally/" MEMTALLY_VERSION);
@@ -109,7 +112,7 @@ struct http *http_open(const char *url, const struct http_options *options,
     curl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, options->timeout_ms);
     curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, http->problem);
     curl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive);
-    curl.easy_setopt(handle, CURLOPT_WRITEDATA, &http->reply.body);
+    curl.easy_setopt(handle, CURLOPT_WRITEDATA, http);
     curl.easy_setopt(handle, CURLOPT_USERNAME, options->user);
     curl.easy_setopt(handle, CURLOPT_PASSWORD, options->password);
     curl.easy_setopt(handle, CURLOPT_SSLCERT, options->certificate_file);
@@ -157,8 +160,7 @@ static bool is_lasting(CURLcode code)
 {
     return code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
            code == CURLE_SSL_CERTPROBLEM || code == CURLE_UNSUPPORTED_PROTOCOL ||
-           code == CURLE_WEIRD_SERVER_REPLY || code == CURLE_WRITE_ERROR ||
-           code == CURLE_BAD_FUNCTION_ARGUMENT;
+           code == CURLE_WEIRD_SERVER_REPLY || code == CURLE_BAD_FUNCTION_ARGUMENT;
 }
 
 const struct http_reply *http_post(struct http *http, const struct bytes *body, bool compress,
@@ -174,6 +176,11 @@ const struct http_reply *http_post(struct http *http, const struct bytes *body, 
     curl.easy_setopt(http->handle, CURLOPT_POSTFIELDSIZE, (long)body->size);
     curl.easy_setopt(http->handle, CURLOPT_POSTFIELDS, body->data);
     CURLcode code = curl.easy_perform(http->handle);
+    if (code == CURLE_WRITE_ERROR) {
+        fleet_fail(error, "%s sent a reply of more than %zu MiB", http->origin,
+                   http->longest_reply_mib);
+        return NULL;
+    }
     if (code != CURLE_OK) {
         long system_error = 0;
         curl.easy_getinfo(http->handle, CURLINFO_OS_ERRNO, &system_error);

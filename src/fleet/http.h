@@ -17,6 +17,7 @@ struct http_options {
     const char *key_file;
     /* 0 for none. */
     long timeout_ms;
+    size_t longest_reply_mib;
 };
 
 struct http_reply {

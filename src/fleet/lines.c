@@ -33,11 +33,16 @@ static bool refill(struct lines *lines)
 /* The line's ending, or the end of the buffer. */
 static size_t find_ending(const struct lines *lines)
 {
-    size_t at = lines->start;
-    while (at < lines->end && !lines->buffer[at += strcspn(lines->buffer + at, "\r\n")]) {
-        at += at < lines->end;
+    size_t at = lines->start + strcspn(lines->buffer + lines->start, "\r\n");
+    if (lines->buffer[at]) {
+        return at;
     }
-    return at;
+    /* A zero byte, which may be part of the line. */
+    const char *rest = lines->buffer + at;
+    const char *feed = memchr(rest, '\n', lines->end - at);
+    size_t length = feed ? (size_t)(feed - rest) : lines->end - at;
+    const char *carriage_return = memchr(rest, '\r', length);
+    return at + (carriage_return ? (size_t)(carriage_return - rest) : length);
 }
 
 bool lines_next(struct lines *lines)
@@ -50,6 +55,10 @@ bool lines_next(struct lines *lines)
     lines->offset = lines->buffer_offset + (int64_t)lines->start;
     size_t ending = find_ending(lines);
     for (bool has_more = true; ending == lines->end && has_more; ending = find_ending(lines)) {
+        if (lines->buffer_offset - lines->offset > (int64_t)LINES_SKIPPED_MIB << 20) {
+            lines->is_endless = true;
+            return false;
+        }
         has_more = refill(lines);
     }
     lines->text = lines->buffer + lines->start;

@@ -8,6 +8,9 @@
 
 #include "fleet/members.h"
 
+/* A line that is too long is skipped, but only this far, since it may never end. */
+enum { LINES_SKIPPED_MIB = 256 };
+
 struct lines {
     gzFile file;
     /* The latest line, terminated and without its LF, CRLF or CR. */
@@ -18,6 +21,8 @@ struct lines {
     bool has_ending;
     /* Then `text` is only its last part. */
     bool is_too_long;
+    /* It could not be skipped, so nothing more can be read. */
+    bool is_endless;
 
     int64_t buffer_offset;
     size_t start;

@@ -14,7 +14,7 @@
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789!#$%&'*+-.^_`|~"
 
 /* At a kilobyte or so each, a batch stays well within what collectors accept. */
-enum { BATCH_ROOM = 1000, DEFAULT_TIMEOUT_MILLISECONDS = 10000 };
+enum { BATCH_ROOM = 1000, DEFAULT_TIMEOUT_MILLISECONDS = 10000, LONGEST_REPLY_MIB = 4 };
 
 struct otlp_store {
     struct store store;
@@ -99,6 +99,7 @@ static bool configure(struct otlp_store *self, const char *url, struct fleet_err
         .certificate_file = SETTING("CLIENT_CERTIFICATE"),
         .key_file = SETTING("CLIENT_KEY"),
         .timeout_ms = timeout ? strtol(timeout, NULL, 10) : DEFAULT_TIMEOUT_MILLISECONDS,
+        .longest_reply_mib = LONGEST_REPLY_MIB,
     };
     self->http = http_open(url, &options, error);
     if (!self->http) {

@@ -65,10 +65,13 @@ static size_t home_length(const char *at, bool starts_path)
 
 void privacy_cut_homes(char *text)
 {
-    for (char *at = text; (at = strpbrk(at, SEPARATORS)); at++) {
-        char *start = at;
-        while (start > text && !strchr(DELIMITERS, start[-1])) {
-            start--;
+    if (!strpbrk(text, SEPARATORS)) {
+        return;
+    }
+    for (char *at = text, *start = text; *(at += strcspn(at, SEPARATORS DELIMITERS)); at++) {
+        if (strchr(DELIMITERS, *at)) {
+            start = at + 1;
+            continue;
         }
         /* The user's own folders may have any name. */
         size_t length = *start == '~' ? 0 : home_length(at, start == at || strchr(":/", at[-1]));

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -20,6 +21,8 @@
 
 /* A file that changed this recently may be in the middle of a line. */
 enum { WRITING_SECONDS = 60, LINES_BETWEEN_DRAWS = 1024 };
+/* Past either of these with no event, a file is taken to be something else. */
+enum { MOST_IDLE_LINES = 100000, MOST_IDLE_MIB = 16 };
 
 struct upload {
     struct shipper *shipper;
@@ -27,6 +30,9 @@ struct upload {
     const char *shown;
     int64_t line_number;
     struct cursor cursor;
+    /* Since the last event. */
+    int64_t idle_lines;
+    size_t idle_bytes;
     bool may_be_growing;
     bool is_unfinished;
     /* Last, since its buffer need not be zeroed. */
@@ -72,6 +78,8 @@ static bool ship_line(struct upload *upload, struct fleet_error *error)
         if (shipper->parser->is_logged) {
             shipper_add(shipper, &shipper->parser->event);
         }
+        upload->idle_lines = 0;
+        upload->idle_bytes = 0;
         at += taken;
     }
     return true;
@@ -85,6 +93,21 @@ static bool is_utf16(const struct lines *lines)
             (memcmp(lines->text, "{\0", 2) == 0 || memcmp(lines->text, "\0{", 2) == 0));
 }
 
+/* Unlike a bad line, this is told however many complaints came before. */
+__attribute__((format(printf, 2, 3))) static void abandon(struct upload *upload, const char *format,
+                                                          ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *cause = must_vformat(format, arguments);
+    va_end(arguments);
+    upload->shipper->bad_inputs++;
+    progress_erase(&upload->shipper->progress);
+    upload->shipper->warn("cannot read %s past line %" PRId64 ": %s", upload->shown,
+                          upload->line_number, cause);
+    free(cause);
+}
+
 static void ship_lines(struct upload *upload)
 {
     struct shipper *shipper = upload->shipper;
@@ -95,6 +118,8 @@ static void ship_lines(struct upload *upload)
             shipper_reject(shipper, "%s is in UTF-16; save it as UTF-8", upload->shown);
             return;
         }
+        upload->idle_lines++;
+        upload->idle_bytes += lines->length;
         if (!ship_line(upload, &error)) {
             upload->is_unfinished = upload->may_be_growing && !lines->has_ending;
             if (!upload->is_unfinished) {
@@ -105,18 +130,25 @@ static void ship_lines(struct upload *upload)
         if (lines->has_ending) {
             upload->cursor = (struct cursor){lines->offset, upload->line_number, hash_line(lines)};
         }
+        if (upload->idle_lines == MOST_IDLE_LINES || upload->idle_bytes > MOST_IDLE_MIB << 20) {
+            abandon(upload, "%" PRId64 " lines in a row hold no event", upload->idle_lines);
+            return;
+        }
         if (upload->line_number % LINES_BETWEEN_DRAWS == 0) {
             progress_show(&shipper->progress, (uint64_t)gzoffset(lines->file),
                           shipper->sent_events);
         }
     }
+    if (lines->is_endless) {
+        abandon(upload, "the next goes on for more than %d MiB", LINES_SKIPPED_MIB);
+        return;
+    }
     int code;
     gzerror(lines->file, &code);
     upload->is_unfinished |= code == Z_ERRNO || (code == Z_BUF_ERROR && upload->may_be_growing);
     if (code != Z_OK && (code == Z_ERRNO || !upload->is_unfinished)) {
-        shipper_reject(shipper, "cannot read %s past line %" PRId64 ": %s", upload->shown,
-                       upload->line_number,
-                       code == Z_ERRNO ? strerror(errno) : "its gzip data is cut short or damaged");
+        abandon(upload, "%s",
+                code == Z_ERRNO ? strerror(errno) : "its gzip data is cut short or damaged");
     }
 }
 
