@@ -52,6 +52,7 @@ class Server:
         folder.mkdir()
         self.folder = folder
         self.address = f"127.0.0.1:{http_port}"
+        self.tcp_port = tcp_port
         (folder / "users.xml").write_text(USERS.format(password=PASSWORD))
         (folder / "config.xml").write_text(
             CONFIG.format(
