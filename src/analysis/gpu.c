@@ -96,7 +96,9 @@ static uint64_t split_pool(const struct evidence *evidence, struct gpu_breakdown
     breakdown->parts[GPU_PART_LIVE] = live;
     breakdown->parts[GPU_PART_ROUNDING] = rounding;
     breakdown->parts[GPU_PART_CACHED] = has_pool ? cached : FORMAT_UNKNOWN;
-    breakdown->largest_hole_bytes = pool.largest_free_bytes;
+    /* XLA gives 0 when it has not looked. */
+    bool is_unmeasured = cached && !pool.largest_free_bytes;
+    breakdown->largest_hole_bytes = is_unmeasured ? FORMAT_UNKNOWN : pool.largest_free_bytes;
     return live + rounding + cached;
 }
 
@@ -238,7 +240,7 @@ static void add_gpu(struct analysis_process *process, const struct reader_ledger
     bool has_failed = failed_in(&evidence, evidence.ledgers.arrays) ||
                       failed_in(&evidence, evidence.ledgers.driver);
     struct gpu gpu = {driver->device, uuid, has_index ? evidence.watched->index : FORMAT_UNKNOWN,
-                      break_down(&evidence, NULL)};
+                      break_down(&evidence, NULL), .ledgers = evidence.ledgers};
     gpu.failure = has_failed ? examine_failure(evidence) : NULL;
     *APPEND(process->gpus, process->gpu_count) = gpu;
 }

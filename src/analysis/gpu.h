@@ -57,6 +57,13 @@ struct gpu_failure {
     size_t pin_count;
 };
 
+/* A device's ledgers. One that it lacks is -1. */
+struct gpu_ledgers {
+    int arrays;
+    int pool;
+    int driver;
+};
+
 struct gpu {
     const char *device;
     /* NULL if the driver did not say. */
@@ -66,6 +73,7 @@ struct gpu {
     struct gpu_breakdown breakdown;
     /* NULL unless the process's last failure was on this GPU. */
     struct gpu_failure *failure;
+    struct gpu_ledgers ledgers;
 };
 
 /* ---- gpu.c ---- */

@@ -29,8 +29,11 @@ struct facts {
     uint64_t outside;
     uint64_t others;
     uint64_t unattributed;
-    /* The device had room, so something else kept the pool from growing. */
+    /* Something other than the device kept the pool from growing. */
     bool is_capped;
+    /* The most that could ever have been had, or 0; and how much more could be had now. */
+    uint64_t ceiling;
+    uint64_t room;
 };
 
 static uint64_t known(uint64_t figure)
@@ -38,7 +41,8 @@ static uint64_t known(uint64_t figure)
     return figure == FORMAT_UNKNOWN ? 0 : figure;
 }
 
-static struct facts facts_of(const struct gpu_failure *failure, bool is_in_pool)
+static struct facts facts_of(const struct gpu_failure *failure, bool is_in_pool,
+                             uint64_t pool_limit)
 {
     const struct gpu_breakdown *breakdown = &failure->breakdown;
     const uint64_t *parts = breakdown->parts;
@@ -52,16 +56,22 @@ static struct facts facts_of(const struct gpu_failure *failure, bool is_in_pool)
         .others = known(parts[GPU_PART_REST_OF_JOB]) + known(parts[GPU_PART_OTHER_PROCESSES]),
     };
     facts.unattributed = bytes_over(known(parts[GPU_PART_UNATTRIBUTED]), facts.outside);
-    facts.is_capped = is_in_pool && bytes_over(facts.free, facts.request) >= SEGMENT_SLACK_BYTES;
+    uint64_t allowed = bytes_over(pool_limit, facts.live + facts.cached);
+    bool meets_limit = is_in_pool && pool_limit != FORMAT_UNKNOWN && allowed < facts.request &&
+                       (allowed < facts.free || !facts.total);
+    facts.is_capped =
+        meets_limit || (is_in_pool && bytes_over(facts.free, facts.request) >= SEGMENT_SLACK_BYTES);
+    facts.ceiling = meets_limit ? pool_limit : facts.total;
+    facts.room = meets_limit ? allowed : facts.is_capped ? 0 : facts.free;
     return facts;
 }
 
 static enum gpu_cause find_cause(const struct facts *facts)
 {
-    if (facts->total && facts->request > facts->total) {
+    if (facts->ceiling && facts->request > facts->ceiling) {
         return GPU_CAUSE_REQUEST_TOO_LARGE;
     }
-    uint64_t lacking = bytes_over(facts->request, facts->is_capped ? 0 : facts->free);
+    uint64_t lacking = bytes_over(facts->request, facts->room);
     bool holes_matter = facts->cached && facts->cached >= lacking &&
                         facts->cached >= (facts->live + facts->cached) / LEAST_HOLES;
     bool others_matter = !facts->is_capped && facts->others && facts->others >= lacking &&
@@ -119,8 +129,8 @@ static char *explain(const struct gpu_failure *failure, const struct facts *fact
         return must_format("The cause is memory outside any known pool: the process held %s of it.",
                            SIZE(facts->outside));
     case GPU_CAUSE_REQUEST_TOO_LARGE:
-        return must_format("The cause is the request itself: %s, on a GPU of %s.",
-                           SIZE(facts->request), SIZE(facts->total));
+        return must_format("The cause is the request itself: %s, of a possible %s.",
+                           SIZE(facts->request), SIZE(facts->ceiling));
     default:
         return facts->unattributed
                    ? must_format("The cause is unknown: %s was held by other processes or by this "
@@ -132,10 +142,10 @@ static char *explain(const struct gpu_failure *failure, const struct facts *fact
 
 void gpu_explain(struct gpu_failure *failure, bool is_in_pool, uint64_t pool_limit_bytes)
 {
-    struct facts facts = facts_of(failure, is_in_pool);
+    struct facts facts = facts_of(failure, is_in_pool, pool_limit_bytes);
     failure->cause = find_cause(&facts);
     char *sentence = explain(failure, &facts);
-    if (!facts.is_capped) {
+    if (!facts.is_capped || !facts.total) {
         failure->explanation = sentence;
         return;
     }

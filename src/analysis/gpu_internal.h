@@ -6,13 +6,6 @@
 
 #include "analysis/gpu.h"
 
-/* A device's ledgers. One that it lacks is -1. */
-struct gpu_ledgers {
-    int arrays;
-    int pool;
-    int driver;
-};
-
 static inline bool gpu_is_cuda(const char *device)
 {
     return strncmp(device, "cuda:", strlen("cuda:")) == 0;

@@ -20,6 +20,12 @@ struct extents {
     size_t count;
 };
 
+/* PJRT's buffers and unmapped memory have keys that no pointer has. */
+static bool has_address(const struct reader_buffer *buffer)
+{
+    return !(buffer->address >> 63);
+}
+
 static int by_address(const void *left, const void *right)
 {
     const struct extent *first = left;
@@ -33,7 +39,7 @@ static struct extents extents_of(const struct reader_list *list, const bool *is_
     for (const struct reader_buffer *buffer = list->buffers; buffer < list->buffers + list->count;
          buffer++) {
         uint64_t end = buffer->address + buffer->bytes + gpu_padding_of(buffer);
-        if (is_wanted[buffer->ledger] && end > buffer->address) {
+        if (is_wanted[buffer->ledger] && has_address(buffer) && end > buffer->address) {
             found.extents[found.count++] = (struct extent){buffer->address, end, buffer};
         }
     }
@@ -182,15 +188,46 @@ static void subtract(struct reader_list *list, const bool *is_outer, const bool 
         list->buffers[extent.buffer - list->buffers].bytes =
             occupancy_of(extent, &inner, &next).free_bytes;
     }
+    free(inner.extents);
+    free(outer.extents);
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    uint64_t first = ((const struct extent *)left)->buffer->bytes;
+    uint64_t second = ((const struct extent *)right)->buffer->bytes;
+    return first == second ? by_address(left, right) : (first < second) - (first > second);
+}
+
+/* Arrays with no address are taken to lie in the largest allocations, which are their pool's. */
+static void subtract_unplaced(struct reader_list *list, const struct gpu_ledgers *ledgers)
+{
+    uint64_t left = 0;
+    for (size_t at = 0; at < list->count; at++) {
+        const struct reader_buffer *buffer = &list->buffers[at];
+        left += buffer->ledger == ledgers->arrays && !has_address(buffer) ? buffer->bytes : 0;
+    }
+    struct extents regions = extents_in(list, ledgers->driver);
+    qsort(regions.extents, regions.count, sizeof *regions.extents, largest_first);
+    for (size_t at = 0; left && at < regions.count; at++) {
+        struct reader_buffer *region = &list->buffers[regions.extents[at].buffer - list->buffers];
+        uint64_t taken = bytes_min(left, region->bytes);
+        region->bytes -= taken;
+        left -= taken;
+    }
+    free(regions.extents);
+}
+
+static void drop_emptied(struct reader_list *list, const bool *is_mapping, const bool *is_segment)
+{
     size_t kept = 0;
     for (size_t at = 0; at < list->count; at++) {
-        if (list->buffers[at].bytes || !is_outer[list->buffers[at].ledger]) {
-            list->buffers[kept++] = list->buffers[at];
+        const struct reader_buffer *buffer = &list->buffers[at];
+        if (buffer->bytes || !(is_mapping[buffer->ledger] || is_segment[buffer->ledger])) {
+            list->buffers[kept++] = *buffer;
         }
     }
     list->count = kept;
-    free(inner.extents);
-    free(outer.extents);
 }
 
 void segments_separate(struct analysis_process *process)
@@ -212,4 +249,8 @@ void segments_separate(struct analysis_process *process)
     /* The driver gets pinned memory by mmap. */
     subtract(&process->list, is_mapping, is_segment);
     subtract(&process->list, is_segment, is_array);
+    for (size_t at = 0; at < process->gpu_count; at++) {
+        subtract_unplaced(&process->list, &process->gpus[at].ledgers);
+    }
+    drop_emptied(&process->list, is_mapping, is_segment);
 }

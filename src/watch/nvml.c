@@ -15,6 +15,7 @@
 
 #include "os/os.h"
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define DECLARE(job, parameters, name) int(*(job)) parameters;
 static struct {
     NVML_FUNCTIONS(DECLARE)

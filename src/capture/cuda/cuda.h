@@ -23,6 +23,7 @@ extern _Thread_local struct cuda_thread cuda_thread;
 
 /* ---- queries.c: call these without the lock ---- */
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define CUDA_DECLARE_QUERY(job, parameters, name) int(*(job)) parameters;
 struct cuda_queries {
     CUDA_QUERIES(CUDA_DECLARE_QUERY)
