@@ -1,13 +1,15 @@
 """Builds the simulated driver, runtime and NVML, and describes a machine to them."""
 
+import os
 import struct
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from functools import cache
 from pathlib import Path
 
-from harness import BUILD, MIB, ROOT
+from harness import BUILD, MIB, ROOT, Sandbox
 
 sys.path.append(str(ROOT / "tests" / "gpu"))
 
@@ -24,6 +26,8 @@ INCLUDES = [
     f"-isystem{PACKAGES}/nvidia/cu13/include",
     f"-isystem{PACKAGES}/triton/backends/nvidia/include",
 ]
+# JAX's CUDA plugin is kept out of the environment, where every use of JAX would load it.
+JAX_PLUGIN = Path(sys.prefix) / "jax-cuda"
 USERS = 16
 
 
@@ -35,16 +39,21 @@ def compile_c(output, source, *options):
 
 @cache
 def build_simulation():
-    LIBRARIES.mkdir(exist_ok=True)
+    (LIBRARIES / "xla").mkdir(parents=True, exist_ok=True)
     libraries = {
-        "libcuda.so.1": ["driver.c"],
+        "libcuda.so.1": ["driver.c", "driver_device.c"],
         "libnvidia-ml.so.1": ["nvml.c"],
         "libruntime.so": ["runtime.c", "kernels.c"],
+        # XLA opens cudart by this name.
+        "xla/libcudart.so.13": ["runtime.c"],
     }
     for name, sources in libraries.items():
         # The real driver's calls to itself go through no table that could be patched.
-        options = ("-shared", "-fPIC", f"-Wl,-soname,{name},-Bsymbolic")
-        compile_c(LIBRARIES / name, *(SOURCES / source for source in sources), *options)
+        options = ("-shared", "-fPIC", f"-Wl,-soname,{Path(name).name},-Bsymbolic")
+        # Tests in another process may be using the library.
+        fresh = LIBRARIES / f"{name}.{os.getpid()}"
+        compile_c(fresh, *(SOURCES / source for source in sources), *options)
+        fresh.replace(LIBRARIES / name)
 
 
 def attach_gpus(box, *, count=1, total=1024, context=0, foreign=0, pid_offset=0):
@@ -58,4 +67,14 @@ def attach_gpus(box, *, count=1, total=1024, context=0, foreign=0, pid_offset=0)
     path.write_bytes(content.ljust(4096, b"\0"))
     box.environment.pop("CUDA_VISIBLE_DEVICES", None)
     box.environment |= {"SIMULATED_GPUS": str(path), "LD_LIBRARY_PATH": str(LIBRARIES)}
-    box.environment["PYTHONPATH"] += f":{SOURCES}"
+    box.environment["PYTHONPATH"] += f":{SOURCES}:{JAX_PLUGIN}"
+    box.environment["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"
+
+
+# Runs a command with a simulated GPU of 16 GiB.
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        sandbox = Sandbox(Path(folder))
+        sandbox.environment["PYTHONPATH"] = folder
+        attach_gpus(sandbox, total=16384, context=36)
+        sys.exit(subprocess.run(sys.argv[1:], env=sandbox.environment).returncode)

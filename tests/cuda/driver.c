@@ -174,13 +174,6 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal)
     return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
-{
-    (void)device;
-    *value = attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED;
-    return CUDA_SUCCESS;
-}
-
 CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
 {
     for (size_t at = 0; simulation && at < sizeof uuid->bytes; at++) {

@@ -77,7 +77,7 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
 }
 
 /* PyTorch calls these to word its errors and to look for NVLink. They leave their results be. */
-#define DOES_NOTHING(name)                                                                         \
+#define SUCCEEDS(name)                                                                             \
     __asm__(".globl " #name "\n.type " #name ", %function\n.set " #name ", simulated_success")
 
 nvmlReturn_t simulated_success(void)
@@ -85,11 +85,11 @@ nvmlReturn_t simulated_success(void)
     return NVML_SUCCESS;
 }
 
-DOES_NOTHING(nvmlDeviceGetHandleByPciBusId_v2);
-DOES_NOTHING(nvmlDeviceGetNvLinkRemoteDeviceType);
-DOES_NOTHING(nvmlDeviceGetNvLinkRemotePciInfo_v2);
-DOES_NOTHING(nvmlSystemGetCudaDriverVersion_v2);
-DOES_NOTHING(nvmlDeviceGetGpuFabricInfoV);
+SUCCEEDS(nvmlDeviceGetHandleByPciBusId_v2);
+SUCCEEDS(nvmlDeviceGetNvLinkRemoteDeviceType);
+SUCCEEDS(nvmlDeviceGetNvLinkRemotePciInfo_v2);
+SUCCEEDS(nvmlSystemGetCudaDriverVersion_v2);
+SUCCEEDS(nvmlDeviceGetGpuFabricInfoV);
 
 #undef nvmlDeviceGetComputeRunningProcesses
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned *count, void *list)

@@ -60,16 +60,11 @@ static cudaError_t checked(CUresult result)
 
 #define IN_CONTEXT(name, ...)                                                                      \
     (enter_context(), checked(((__typeof__(name) *)entry_point(#name))(__VA_ARGS__)))
-#define GIVES(assignment)                                                                          \
-    {                                                                                              \
-        assignment;                                                                                \
-        return cudaSuccess;                                                                        \
-    }
-#define DOES_NOTHING GIVES()
 
 // clang-format off
 cudaError_t cudaGetDeviceCount(int *count) { return checked(DRIVER(cuDeviceGetCount)(count)); }
 cudaError_t cudaDriverGetVersion(int *version) GIVES(*version = CUDA_VERSION)
+cudaError_t cudaRuntimeGetVersion(int *version) GIVES(*version = CUDA_VERSION)
 cudaError_t cudaGetDevice(int *current) GIVES(*current = device)
 cudaError_t cudaSetDevice(int wanted) GIVES(device = wanted; enter_context())
 cudaError_t cudaPeekAtLastError(void) { return last_error; }
@@ -140,14 +135,9 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *ready, cudaGraph_t gr
 cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream) DOES_NOTHING
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) DOES_NOTHING
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready) DOES_NOTHING
-    // clang-format on
-
-    cudaError_t cudaGetLastError(void)
-{
-    cudaError_t error = last_error;
-    last_error = cudaSuccess;
-    return error;
-}
+cudaError_t cudaGetLastError(void)
+    { cudaError_t error = last_error; last_error = cudaSuccess; return error; }
+// clang-format on
 
 cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, enum cudaStreamCaptureStatus *status,
                                      unsigned long long *id, cudaGraph_t *graph,

@@ -36,6 +36,14 @@ struct simulation {
     struct simulated_gpu gpus[SIMULATED_GPUS];
 };
 
+/* Bodies for functions that succeed. */
+#define GIVES(assignment)                                                                          \
+    {                                                                                              \
+        assignment;                                                                                \
+        return 0;                                                                                  \
+    }
+#define DOES_NOTHING GIVES()
+
 /* By system call, since a real driver's device memory is no mapping of the program's either. */
 static inline void *simulated_map(void *address, size_t bytes, int protection, int flags, int file)
 {

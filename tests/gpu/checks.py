@@ -142,22 +142,42 @@ def the_profiler_still_sees_kernels(box):
         assert groups(box.report(), device="cuda:0", shape=[1000], count=1)
 
 
-def jax_agrees_with_memory_stats_and_nvml(box):
-    with started(box, "jax_arrays.py") as program:
-        truth = program.advance()
-        report = program.settled_report()
-        parts = gpu_of(report)["parts"]
-        expect(report["gaps"], [])
-        (kept,) = groups(report, kind="array", device="cuda:0", shape=[1024, 1024])
-        expect(kept["bytes"], 40 * MIB)
-        assert 0 <= truth["bytes_in_use"] - parts["live"] < MIB, (truth, parts)
-        expect(parts["live"] + parts["rounding"] + parts["cached"], truth["pool_bytes"])
-        from_driver = sum(row["bytes"] for row in groups(report, kind="driver", device="cuda:0"))
-        assert from_driver + parts["live"] >= truth["pool_bytes"], (from_driver, truth)
+def compare_with_jax(program):
+    truth = program.advance()
+    report = program.settled_report()
+    gpu = gpu_of(report)
+    parts = gpu["parts"]
+    expect(report["gaps"], [])
+    (kept,) = groups(report, kind="array", device="cuda:0", shape=[1024, 1024])
+    expect((kept["bytes"], kept["count"]), (40 * MIB, 10))
+    assert 0 <= truth["bytes_in_use"] - parts["live"] < MIB, (truth, parts)
+    expect(parts["live"] + parts["rounding"] + parts["cached"], truth["pool_bytes"])
+    assert gpu["largest_hole_bytes"] != 0
+    listed = sum(row["bytes"] for row in groups(report, device="cuda:0"))
+    expect(listed, truth["pool_bytes"] + gpu["driver_bytes"])
+    if truth["where"] == "cuda:0":
+        assert abs(truth["bytes_limit"] - truth["bytes_in_use"] - truth["room"]) <= 8 * MIB, truth
+    return truth
+
+
+def overfill_jax(box, *arguments):
+    # A small pool, so that the request which exceeds it is one that the host can hold.
+    settings = {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.05"}
+    with started(box, "jax_arrays.py", *arguments, env=settings) as program:
+        compare_with_jax(program)
         expect(program.finish(), 1)
     report = box.report()
     expect(report["end"]["oom"], "confirmed")
     expect(gpu_of(report)["failure"]["cause"], "request_too_large")
+    expect(gpu_of(report)["failure"]["parts"]["live"] >> 20, 40)
+
+
+def jax_copies_agree_with_memory_stats_and_nvml(box):
+    overfill_jax(box, "copy")
+
+
+def jax_kernels_agree_with_memory_stats_and_nvml(box):
+    overfill_jax(box)
 
 
 ANYWHERE = [
@@ -169,4 +189,6 @@ ANYWHERE = [
     fragmentation_is_blamed,
     another_process_is_blamed,
 ]
-ALL = [*ANYWHERE, the_profiler_still_sees_kernels, jax_agrees_with_memory_stats_and_nvml]
+# XLA waits ten seconds before it gives up on a request.
+SIMULATED = [*ANYWHERE, jax_copies_agree_with_memory_stats_and_nvml]
+ALL = [*SIMULATED, jax_kernels_agree_with_memory_stats_and_nvml, the_profiler_still_sees_kernels]

@@ -1,6 +1,7 @@
 """Runs the checks on this machine's first visible GPU, which they fill. It needs no pytest."""
 
 import argparse
+import os
 import signal
 import sys
 import tempfile
@@ -10,8 +11,9 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parent.parent))
 
-from checks import ALL  # noqa: E402
+from checks import ALL, SIMULATED  # noqa: E402
 from harness import Sandbox  # noqa: E402
+from machine import require_gpu  # noqa: E402
 
 SECONDS_FOR_ALL = 450
 SECONDS_FOR_ONE = 120
@@ -24,6 +26,8 @@ def give_up(*_):
 def passes(check, seconds):
     with tempfile.TemporaryDirectory() as folder:
         box = Sandbox(Path(folder))
+        if "PYTHONPATH" in os.environ:
+            box.environment["PYTHONPATH"] += ":" + os.environ["PYTHONPATH"]
         signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.001))
         try:
             check(box)
@@ -40,9 +44,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="run the checks whose names contain one of these")
     words = parser.parse_args().only or [""]
-    checks = [check for check in ALL if any(word in check.__name__ for word in words)]
+    possible = SIMULATED if "SIMULATED_GPUS" in os.environ else ALL
+    checks = [check for check in possible if any(word in check.__name__ for word in words)]
     if not checks:
         parser.error("no check has such a name")
+    print(require_gpu(), flush=True)
     signal.signal(signal.SIGALRM, give_up)
     deadline = time.monotonic() + SECONDS_FOR_ALL
     results = {}
