@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import MIB, ROOT, groups
+from harness import BUILD, MIB, ROOT, groups
 
 CACHE = Path(os.environ.get("CACHE") or Path.home() / ".cache" / "memtally-dev")
 JULIA = [CACHE / "julia" / "bin" / "julia", "--startup-file=no"]
@@ -49,3 +49,19 @@ def test_reactant_arrays_made_before_start_are_a_gap(box, julia_environment):
     source = "using MemTally, Reactant; Reactant.to_rarray([1]); start(); print(MemTally.gaps())"
     result = box.execute(*JULIA, "-e", source, env=julia_environment)
     assert "before MemTally.start()" in result.stdout, result.stderr
+
+
+def test_under_run_reactant_and_queries_need_no_start(box, julia_environment):
+    source = "using MemTally, Reactant; a = Reactant.to_rarray([1]); print(get_memory_allocated())"
+    result = box.run(*JULIA, "-e", source, env=julia_environment)
+    assert result.stdout == "8", result.stderr
+
+
+def test_the_wheels_library_serves_too_and_a_wrong_path_is_named(box, julia_environment):
+    source = "using MemTally; a = track(zeros(2, 100)); print(get_memory_allocated())"
+    found, missing = (
+        box.execute(*JULIA, "-e", source, env={**julia_environment, "MEMTALLY_LIBRARY": str(path)})
+        for path in (BUILD / "lib" / "libmemtally-capture.so", box.folder / "gone.so")
+    )
+    assert found.stdout == "1600", found.stderr
+    assert f"not found at {box.folder}/gone.so" in missing.stderr

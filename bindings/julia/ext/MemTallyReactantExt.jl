@@ -41,7 +41,8 @@ function add_row(buffer::Buffer)::Cint
     end
     T = eltype(buffer)
     shape = reverse(size(buffer))
-    MemTally.add_row(ledger, key_of(buffer), sizeof(T) * prod(shape), T, shape)
+    bytes = sizeof(T) * prod(shape)
+    MemTally.add_row(ledger, key_of(buffer), bytes, T, shape, MemTally.caller_origin())
     return ledger
 end
 
@@ -83,7 +84,8 @@ function Reactant.mark_donated!(x::Concrete)::Nothing
         x::Union{Reactant.AbstractConcreteArray,Reactant.AbstractConcreteNumber}
     )
     guarded(nothing, "donated arrays stay counted until they are collected") do
-        for shard in x.data
+        # `x.data` throws from now on.
+        for shard in getfield(x, :data)
             buffer = shard.buffer
             buffer.buffer == C_NULL && continue
             MemTally.remove_row(MemTally.ledger_of(device_name(buffer)), key_of(buffer))
@@ -93,6 +95,7 @@ function Reactant.mark_donated!(x::Concrete)::Nothing
 end
 
 # These are counted already.
-MemTally.track(array::A) where {A<:Reactant.ConcretePJRTArray} = array
+MemTally.owner_of(array::A) where {A<:Reactant.ConcretePJRTArray} = array
+MemTally.track_owner(::Reactant.ConcretePJRTArray, ::Any)::Nothing = nothing
 
 end

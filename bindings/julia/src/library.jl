@@ -2,6 +2,7 @@
 
 const UNKNOWN = -1
 const ERROR_NOT_STARTED = -2
+const ERROR_NOT_TRACKED = -4
 const ERROR_FILE = -8
 const KIND_ARRAY = 0
 
@@ -21,6 +22,9 @@ struct Description
     frame_count::Csize_t
     mod::Ptr{UInt8}
 end
+
+const NO_DESCRIPTION =
+    Description(sizeof(Description), C_NULL, C_NULL, 0, C_NULL, C_NULL, 0, C_NULL)
 
 struct ListedArray
     bytes::UInt64
@@ -42,7 +46,8 @@ end
 
 function Base.showerror(io::IO, error::MemTallyError)::Nothing
     text = @ccall libmemtally.memtally_error_text(error.code::Cint)::Cstring
-    return print(io, "MemTallyError: ", unsafe_string(text))
+    hint = error.code == ERROR_NOT_STARTED ? "; call start(), or use `memtally run`" : ""
+    return print(io, "MemTallyError: ", unsafe_string(text), hint)
 end
 
 function checked(result::T)::T where {T<:Integer}
@@ -51,21 +56,29 @@ end
 
 libmemtally::String = ""
 
-function find_library()::String
-    haskey(ENV, "MEMTALLY_LIBRARY") && return ENV["MEMTALLY_LIBRARY"]
+# Julia's default, RTLD_DEEPBIND, would bind the capture library to its own hooks, unprepared.
+open_library(path::String)::Union{Ptr{Cvoid},Nothing} =
+    Libdl.dlopen(path, Libdl.RTLD_LAZY; throw_error=false)
+
+function library_paths()::Vector{String}
+    haskey(ENV, "MEMTALLY_LIBRARY") && return [ENV["MEMTALLY_LIBRARY"]]
     folders = [joinpath(@__DIR__, "..", "..", "..", "build", "lib")]
     program = Sys.which("memtally")
     isnothing(program) || push!(folders, joinpath(dirname(realpath(program)), "..", "lib"))
-    found = Libdl.find_library("libmemtally", folders)
-    isempty(found) && error(
-        "libmemtally was not found. Build or install memtally, or set MEMTALLY_LIBRARY to the " *
-        "path of libmemtally.so.",
-    )
-    return found
+    # The Python wheel has only the capture library, which contains the other.
+    names = ["libmemtally.so", "libmemtally-capture.so"]
+    return [[normpath(folder, name) for folder in folders for name in names]; "libmemtally.so"]
 end
 
 function __init__()::Nothing
-    global libmemtally = find_library()
+    paths = library_paths()
+    found = findfirst(!isnothing ∘ open_library, paths)
+    isnothing(found) && error(
+        "libmemtally was not found at $(join(paths, ", ", " or ")). Build or install memtally, " *
+        "or set MEMTALLY_LIBRARY to the path of libmemtally.so.",
+    )
+    global libmemtally = paths[found]
+    isempty(get(ENV, "MEMTALLY_RUN", "")) || Base.generating_output() || start()
     return nothing
 end
 
@@ -86,7 +99,7 @@ function start()::Nothing
     result = @ccall libmemtally.memtally_start(C_NULL::Ptr{Cvoid})::Cint
     # With no file, everything still works in memory, and `gaps` gives the cause.
     result == ERROR_FILE || checked(result)
-    checked(ledger_of("cpu"))
+    foreach(checked ∘ ledger_of, ("cpu", "host"))
     missed_arrays[] && report_gap("Reactant arrays made before MemTally.start() are not counted.")
     return nothing
 end

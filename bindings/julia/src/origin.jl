@@ -42,3 +42,13 @@ function caller_origin()::Union{Origin,Nothing}
     end
     return nothing
 end
+
+@noinline function return_address()::Ptr{Cvoid}
+    return ccall("llvm.returnaddress", llvmcall, Ptr{Cvoid}, (Int32,), 0)
+end
+
+# Inlined into the user's compiled function, this finds the line without walking the stack.
+@inline function inlined_caller_origin()::Union{Origin,Nothing}
+    origin = origin_at(return_address() - 1)
+    return isnothing(origin) ? caller_origin() : origin
+end

@@ -13,12 +13,11 @@ dtype_name(::Type{ComplexF32})::String = "complex64"
 dtype_name(::Type{ComplexF64})::String = "complex128"
 
 function add_row(
-    ledger::Cint, key::UInt64, bytes::Integer, T::Type, shape::Dims
-)::Cint
+    ledger::Cint, key::UInt64, bytes::Integer, ::Type{T}, shape::Dims, origin::Union{Origin,Nothing}
+)::Cint where {T}
     dtype = dtype_name(T)
     # The extra element gives a scalar's shape an address.
     dimensions = Int64[shape..., 0]
-    origin = caller_origin()
     frames = Frame[]
     GC.@preserve dtype dimensions origin frames begin
         isnothing(origin) ||
@@ -44,13 +43,43 @@ function remove_row(ledger::Cint, key::UInt64)::Nothing
     return nothing
 end
 
-function track_storage(storage::Memory, T::Type, shape::Dims)::Nothing
-    isempty(storage) && return nothing
-    ledger_of("cpu") == ERROR_NOT_STARTED && start()
-    ledger = checked(ledger_of("cpu"))
+function has_row(ledger::Cint, key::UInt64)::Bool
+    result = @ccall libmemtally.memtally_describe(
+        ledger::Cint, key::UInt64, NO_DESCRIPTION::Ref{Description}
+    )::Cint
+    return result != ERROR_NOT_TRACKED
+end
+
+const Owner = Union{Array,Memory,BitArray}
+
+storage_of(array::Memory)::Memory = array
+storage_of(array::Array)::Memory = array.ref.mem
+storage_of(array::BitArray)::Memory = storage_of(array.chunks)
+
+owner_of(array::Owner)::Owner = array
+function owner_of(array::AbstractArray)::AbstractArray
+    parent(array) === array || return owner_of(parent(array))
+    message = "cannot find the memory behind a $(typeof(array)); track the arrays that it holds"
+    throw(ArgumentError(message))
+end
+
+function track_owner(array::A, origin::Union{Origin,Nothing})::Nothing where {A<:Owner}
+    storage = storage_of(array)
+    ledger = ledger_of("cpu")
+    if ledger == ERROR_NOT_STARTED
+        start()
+        return track_owner(array, origin)
+    end
     address = UInt64(UInt(storage.ptr))
-    checked(add_row(ledger, address, sizeof(storage), T, shape))
-    finalizer(_ -> remove_row(ledger, address), storage)
+    (sizeof(storage) == 0 || has_row(checked(ledger), address)) && return nothing
+    checked(add_row(ledger, address, sizeof(storage), eltype(array), size(array), origin))
+    # A vector that outlives its storage has grown into another, which takes over.
+    successor = array isa Union{Vector,BitVector} ? WeakRef(array) : nothing
+    finalizer(storage) do dead
+        remove_row(ledger, address)
+        grown = isnothing(successor) ? nothing : successor.value
+        grown isa A && storage_of(grown) !== dead && track_owner(grown, origin)
+    end
     return nothing
 end
 
@@ -58,28 +87,10 @@ end
     track(array) -> array
 
 Count the memory behind `array` on the device `cpu`, until the garbage collector frees it. Views and
-reshapes of one array share a row. This starts recording if need be.
+reshapes of one array share the row of the first to be tracked. This starts recording if need be.
 """
-function track(array::A)::A where {A<:AbstractArray}
-    if parent(array) === array
-        throw(ArgumentError("cannot find the memory behind a $A; track the arrays that it holds"))
-    end
-    track(parent(array))
-    return array
-end
-
-function track(array::A)::A where {A<:Array}
-    track_storage(array.ref.mem, eltype(array), size(array))
-    return array
-end
-
-function track(array::A)::A where {A<:Memory}
-    track_storage(array, eltype(array), size(array))
-    return array
-end
-
-function track(array::A)::A where {A<:BitArray}
-    track_storage(array.chunks.ref.mem, Bool, size(array))
+@inline function track(array::A)::A where {A<:AbstractArray}
+    track_owner(owner_of(array), inlined_caller_origin())
     return array
 end
 

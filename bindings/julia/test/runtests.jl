@@ -13,7 +13,7 @@ rows(k=100) = [(a.bytes, a.dtype, a.shape, a.device) for a in largest_arrays(k)]
     @test_throws MemTally.MemTallyError get_memory_allocated()
     @test remaining_memory() > 0
     start()
-    @test get_memory_allocated() == get_memory_allocated("cpu") == 0
+    @test get_memory_allocated() == get_memory_allocated("cpu") == get_memory_allocated("host") == 0
 end
 
 @testset "two arrays, then one" begin
@@ -40,11 +40,34 @@ end
     hold(() -> track(view(held[:a], 1:2, :)), :view)
     hold(() -> track(transpose(held[:a])), :transposed)
     hold(() -> track(reshape(held[:a], :)), :flat)
-    @test get_memory_allocated() == 4MIB
+    @test rows() == [(4MIB, "float32", (1024, 1024), "cpu")]
+    @test memory_stats("cpu")["num_allocs"] == 3
     drop(:a, :view, :transposed)
     @test get_memory_allocated() == 4MIB
     drop(:flat)
     @test get_memory_allocated() == 0
+end
+
+@testset "a vector's row follows it as it grows" begin
+    hold(() -> track(zeros(8)), :a)
+    line = @__LINE__() - 1
+    hold(() -> sizeof(append!(held[:a], zeros(MIB)).ref.mem), :capacity)
+    drop()
+    (row,) = largest_arrays()
+    @test (row.bytes, row.shape, row.line) == (held[:capacity], (MIB + 8,), line)
+    drop(:a)
+    @test get_memory_allocated() == 0
+end
+
+@testset "lines, however `track` is called" begin
+    direct(array) = track(array)
+    dynamic(array) = Base.invokelatest(track, array)
+    @noinline mapped(array) = map(track, [array, array])
+    for (offset, call) in enumerate((direct, dynamic, mapped))
+        hold(() -> call(zeros(3, 3)), :a)
+        @test only(largest_arrays()).line == @__LINE__() - 6 + offset
+        drop(:a)
+    end
 end
 
 @testset "element types" begin
@@ -98,7 +121,9 @@ using Reactant.XLA.PJRT: Device, natives
 
 @testset "Reactant" begin
     hold(() -> Reactant.to_rarray(zeros(2, 100)), :a)
+    line = @__LINE__() - 1
     @test rows() == [(1600, "float64", (2, 100), "cpu")]
+    @test only(largest_arrays()).line == line
     hold(() -> track(Reactant.to_rarray(zeros(Float32, 2, 100))), :b)
     @test get_memory_allocated() == 2400
     drop(:a)

@@ -63,7 +63,8 @@ module XLA
 
         native(buffer::Buffer) = unsafe_pointer_to_objref(buffer.buffer)::Native
 
-        XLA.free_buffer(buffer::Buffer) = buffer.buffer == C_NULL || (native(buffer).is_freed = true)
+        XLA.free_buffer(buffer::Buffer) =
+            buffer.buffer == C_NULL || (native(buffer).is_freed = true)
         Base.size(buffer::Buffer) = native(buffer).row_major_shape
         Base.eltype(buffer::Buffer) = native(buffer).type
         XLA.device(buffer::Buffer) = native(buffer).device
@@ -85,7 +86,7 @@ module XLA
     end
 end
 
-abstract type AbstractConcreteArray{T,N} <: AbstractArray{T,N} end
+abstract type AbstractConcreteArray{T,N} <: DenseArray{T,N} end
 abstract type AbstractConcreteNumber{T} <: Number end
 
 mutable struct ConcretePJRTArray{T,N,D} <: AbstractConcreteArray{T,N}
@@ -107,8 +108,14 @@ function to_rarray(array::Array{T,N}; devices=(XLA.PJRT.Device("cpu", 0),)) wher
     return ConcretePJRTArray{T,N,length(data)}(data, size(array), false)
 end
 
+# As in Reactant, a donated array has no `data` and cannot be donated again.
+function Base.getproperty(x::Union{AbstractConcreteArray,AbstractConcreteNumber}, name::Symbol)
+    is_refused = name == :data && getfield(x, :donated)
+    return is_refused ? error("donated") : getfield(x, name)
+end
+
 function mark_donated!(x::Union{AbstractConcreteArray,AbstractConcreteNumber})
-    x.donated = true
+    x.donated = !x.donated || error("donated twice")
     return nothing
 end
 
