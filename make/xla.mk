@@ -1,6 +1,6 @@
 .PHONY: julia
 
-test-programs: julia
+test-programs bench: julia
 
 julia: env
 	@test -e $(CACHE)/julia/.installed || \

@@ -1,18 +1,22 @@
-"""What `memtally run` costs a JAX program, and how soon it names the largest arrays."""
+"""What watching costs a JAX program, how soon it names the largest arrays, and Julia's calls."""
 
 import json
+import os
 import statistics
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import overhead
 from benchmark import (
     LAUNCHES,
     MEMTALLY,
+    ROOT,
     TURNS,
     WORKLOADS,
     Figure,
     added_time,
+    median_of,
     output_of,
     scratch_environment,
     spread,
@@ -53,7 +57,21 @@ def largest_five() -> Figure:
     return Figure(what, statistics.median(ratios), "times faster", spread(ratios), 20, True)
 
 
+def julia_calls() -> Iterator[Figure]:
+    cache = Path(os.environ.get("CACHE") or Path.home() / ".cache" / "memtally-dev")
+    julia = cache / "julia" / "bin" / "julia"
+    with scratch_environment() as environment:
+        environment["JULIA_LOAD_PATH"] = f"{ROOT / 'bindings' / 'julia'}:@stdlib"
+        environment["JULIA_DEPOT_PATH"] = f"{cache / 'julia-depot'}:"
+        output = output_of([julia, "--startup-file=no", WORKLOADS / "julia_calls.jl"], environment)
+    columns = zip(*(map(float, line.split()) for line in output.splitlines()), strict=True)
+    calls = ("get_memory_allocated(), 10,000 arrays", "an empty span", "track, with its finalizer")
+    for call, samples in zip(calls, columns, strict=True):
+        yield median_of(f"Julia: {call}", samples, "ns")
+
+
 def measure() -> Iterator[Figure]:
     yield added_time("jax_train.py", goal=1)
     yield time_per_array()
     yield largest_five()
+    yield from julia_calls()
