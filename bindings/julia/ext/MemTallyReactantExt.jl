@@ -13,6 +13,8 @@ using Reactant: Reactant, XLA
 const Buffer = XLA.PJRT.Buffer
 const Concrete = Union{Reactant.ConcretePJRTArray,Reactant.ConcretePJRTNumber}
 
+__init__()::Nothing = MemTally.skip_frames_of(Reactant)
+
 # Asking for the data's address would wait for it. With the top bit set, this is in no heap block.
 key_of(buffer::Buffer)::UInt64 = UInt64(UInt(pointer_from_objref(buffer))) | UInt64(1) << 63
 

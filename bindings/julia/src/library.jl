@@ -78,6 +78,7 @@ function __init__()::Nothing
         "or set MEMTALLY_LIBRARY to the path of libmemtally.so.",
     )
     global libmemtally = paths[found]
+    skip_frames_of(@__MODULE__)
     isempty(get(ENV, "MEMTALLY_RUN", "")) || Base.generating_output() || start()
     return nothing
 end

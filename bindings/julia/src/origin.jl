@@ -9,6 +9,14 @@ end
 # Looking an address up takes far longer than walking the stack.
 const origins = Base.Lockable(Dict{Ptr{Cvoid},Union{Origin,Nothing}}())
 
+# The code of this package and of the runtimes that it watches, which may be in a checkout.
+const library_folders = String[]
+
+function skip_frames_of(package::Module)::Nothing
+    append!(library_folders, joinpath.(pkgdir(package), ["src", "ext"], ""))
+    return nothing
+end
+
 function is_users(frame::StackTraces.StackFrame)::Bool
     file = string(frame.file)
     (frame.from_c || frame.line <= 0) && return false
@@ -17,8 +25,7 @@ function is_users(frame::StackTraces.StackFrame)::Bool
     # Frames inlined from Base have no module, and a path relative to its folder.
     isnothing(owner) && isfile(Sys.BINDIR, Base.DATAROOTDIR, "julia", "base", file) &&
         !isabspath(file) && return false
-    own = joinpath.(dirname(@__DIR__), ["src", "ext"], "")
-    installed = [own; joinpath.(DEPOT_PATH, "packages", "")]
+    installed = [library_folders; joinpath.(DEPOT_PATH, "packages", "")]
     return !any(startswith(file, folder) for folder in installed) && !occursin("/stdlib/", file)
 end
 
