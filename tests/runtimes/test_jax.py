@@ -81,6 +81,22 @@ def test_a_kill_in_mid_execution_leaves_each_byte_once_and_the_open_span(box):
     assert report["complete"]
 
 
+def test_memory_that_a_view_keeps_after_delete_stays_on_record(box):
+    report = box.killed_python(
+        program("""
+        wait(jnp.ones(3 << 20, jnp.uint8))
+        kept = wait(jnp.ones(3 << 20, jnp.uint8))
+        freed = wait(jnp.ones(3 << 20, jnp.uint8))
+        views = [np.from_dlpack(kept), np.from_dlpack(freed)]
+        kept.delete(), freed.delete(), views.pop()
+        assert allocated() == 0
+        """)
+    )
+    (block,) = groups(report, kind="heap", line=box.line_of("kept = "))
+    assert block["bytes"] == 3 * MIB
+    assert not groups(report, kind="heap", line=box.line_of("freed = "))
+
+
 def test_compiles_executions_and_failures_are_counted_by_function(box):
     report = box.killed_python(
         program("""

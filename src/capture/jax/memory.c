@@ -109,9 +109,9 @@ void jax_release_memory(struct record *record, struct jax_future *future)
                                   .site = slot->site,
                                   .ledger = (uint8_t)heap_ledger};
     record_untrack(record, slot->ledger, slot->address);
-    /* It is no array any more, but work that is still queued may hold on to it. */
+    /* It is no array any more, but queued work or an exported view may hold on to it. */
     if (block.bytes >= heap_threshold && !(block.address & CAPTURE_NO_ADDRESS) &&
-        heap_ledger >= 0 && jax_runs_are_queued()) {
+        heap_ledger >= 0 && (jax_runs_are_queued() || claims_is_lent(block.address))) {
         record_track(record, &block);
     }
 }

@@ -179,16 +179,27 @@ void claims_lend(struct record *record, uintptr_t start, uintptr_t end)
     }
 }
 
+static struct range *loan_at(uintptr_t address)
+{
+    struct range *stretch = look_up(&claims->stretches, address);
+    return stretch && stretch->value & IS_LOAN ? stretch : NULL;
+}
+
+bool claims_is_lent(uintptr_t address)
+{
+    return loan_at(address);
+}
+
 bool claims_cover_loan(uintptr_t address)
 {
-    const struct range *stretch = look_up(&claims->stretches, address);
-    return stretch && stretch->value & IS_LOAN && stretch->value >= ONE_HANDLE;
+    const struct range *loan = loan_at(address);
+    return loan && loan->value >= ONE_HANDLE;
 }
 
 void claims_end_loan(uintptr_t address)
 {
-    struct range *stretch = look_up(&claims->stretches, address);
-    if (stretch && stretch->value & IS_LOAN) {
-        ranges_remove(&claims->stretches, stretch);
+    struct range *loan = loan_at(address);
+    if (loan) {
+        ranges_remove(&claims->stretches, loan);
     }
 }

@@ -71,6 +71,7 @@ void claims_drop(struct record *record, const void *handle);
 
 /* A loan is memory that has a row of its own and may come back in handles, which add nothing. */
 void claims_lend(struct record *record, uintptr_t start, uintptr_t end);
+bool claims_is_lent(uintptr_t address);
 bool claims_cover_loan(uintptr_t address);
 void claims_end_loan(uintptr_t address);
 
