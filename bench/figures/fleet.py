@@ -19,7 +19,7 @@ MIX = "each process has a compile, 7 executions, an unload and an ending; 60 coh
 
 def template() -> str:
     """A line from the real observer, with % fields for what varies."""
-    command = [BUILD / "programs" / "fleet_devices", *"model 1 1 0 0 64 1".split()]
+    command = [str(BUILD / "programs" / "fleet_devices"), *"model 1 1 0 0 64 1".split()]
     settings = {"MEMTALLY_OBSERVER_SAMPLE_LOADS": "1", "MEMTALLY_OBSERVER_TAGS": "region=eu"}
     lines = subprocess.run(command, env=settings, capture_output=True, check=True).stdout
     event = json.loads(lines.splitlines()[0])

@@ -139,6 +139,11 @@ size_t members_read(struct members *members, const char *text, size_t length,
     if (end) {
         return (size_t)(end - members->copy);
     }
+    if (*text == '[' || (*text == '{' && !text[1 + strspn(text + 1, " \t")])) {
+        return fleet_fail(error, "%s; JSON Lines has one object on each line, as from `jq -c%s`",
+                          *text == '[' ? "an array" : "a lone brace",
+                          *text == '[' ? " '.[]'" : " .");
+    }
     members->count = 0;
     json_error_t problem;
     members->parsed = json_loadb(text, length, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &problem);
@@ -152,7 +157,7 @@ size_t members_read(struct members *members, const char *text, size_t length,
                                 problem.text, problem.column);
     }
     if (!json_is_object(members->parsed)) {
-        return fleet_fail(error, "an array; JSON Lines has one object on each line");
+        return fleet_fail(error, "not an object");
     }
     return flatten(members, members->parsed, false)
                ? (size_t)problem.position

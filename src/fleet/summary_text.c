@@ -249,7 +249,9 @@ static void write_death(const struct layout *layout, const json_t *death)
         char *shape =
             json_is_array(GET(death, "shape")) ? json_dumps(GET(death, "shape"), 0) : NULL;
         bytes_print(&text, " %s", text_or(GET(death, "file"), "unknown line"));
-        bytes_print(&text, integer(death, "line") ? ":%lld" : "", integer(death, "line"));
+        if (integer(death, "line")) {
+            bytes_print(&text, ":%lld", integer(death, "line"));
+        }
         bytes_print(&text, ", %s%s%s", text_or(GET(death, "dtype"), "untyped"), shape ? " " : "",
                     shape ? shape : "");
         free(shape);
@@ -270,7 +272,9 @@ static void write_death(const struct layout *layout, const json_t *death)
         {", ", text_or(GET(example, "device_class"), NULL)},
     };
     for (size_t at = 0; at < COUNT_OF(details); at++) {
-        bytes_print(&text, details[at][1] ? "%s%s" : "", details[at][0], details[at][1]);
+        if (details[at][1]) {
+            bytes_print(&text, "%s%s", details[at][0], details[at][1]);
+        }
     }
     if (json_is_integer(GET(example, "bytes"))) {
         bytes_print(&text, ", with %s there",

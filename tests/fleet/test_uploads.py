@@ -50,7 +50,9 @@ BAD_LINES = [
     ('{"error_message": "private words', "ends in the middle"),
     ('{"error_message": private}', "not JSON"),
     ('{"name": "\udcff"}', "not JSON"),
-    ("[1]", "one object on each line"),
+    ("[1]", "an array; JSON Lines has one object on each line"),
+    ("[", "an array"),
+    ("{", "a lone brace; JSON Lines has one object on each line"),
     ("{}", "not a memtally event"),
     (event(9, schema=2), "needs a newer memtally"),
     (event(9, id="7"), "32 hexadecimal digits"),
@@ -62,7 +64,7 @@ BAD_LINES = [
     (event(9, name="n" * 1025), "at most 1024 bytes"),
     (event(9, tags={f"key{n}": "value" for n in range(200)}), "more than 1024 bytes"),
     ({f"key{n}": 1 for n in range(513)}, "more than 512 fields"),
-    ("[" * 60_000, "maximum parsing depth"),
+    ('{"a":' + "[" * 60_000, "maximum parsing depth"),
     (event(9, error_message="m" * MIB), "longer than 65536 bytes"),
 ]
 
@@ -101,7 +103,7 @@ def test_an_unreadable_file_names_the_cause(box, content, cause, shipped):
         ("while cat bomb.gz; do :; done", "goes on for more than 256 MiB"),
         ("yes junk", "100000 lines in a row hold no event"),
         ("yes ''", "100000 lines in a row hold no event"),
-        ("yes $(printf '[%.0s' $(seq 2000))", "hold no event"),
+        ("yes $(seq 2000)", "hold no event"),
     ],
 )
 def test_endless_input_is_refused_under_a_cap_on_memory_and_time(box, source, cause):
