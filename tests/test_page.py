@@ -234,6 +234,7 @@ def test_a_gpu_has_its_own_chart_bar_and_cause_of_failure(box, page):
     chart = page.locator("#timeline .chart").first
     for words in "taken from the driver", "the GPUs' memory: 128 MiB":
         expect(chart).to_contain_text(words)
+    expect(page.locator(".flame button").first).to_have_text("All32.0 MiB")
     expect(page.locator(".gpu")).to_contain_text("cuda:0 128 MiB used of 128 MiB")
     expect(page.locator(".gpu .legend > span")).to_have_text(
         [

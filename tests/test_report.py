@@ -76,6 +76,22 @@ def test_peak_and_top(box):
     assert "and 105 B in 2 more groups" in text_report(box, "--top", "1")
 
 
+def test_the_peak_of_a_job_of_one_process_is_that_process_s(box):
+    source = """
+        import os, time
+        first = bytearray(b"x") * (100 << 20)
+        time.sleep(0.2)
+        del first
+        time.sleep(0.03)
+        second = bytearray(b"x") * (130 << 20)
+        os._exit(0)
+    """
+    box.python(source)
+    report = box.report()
+    (process,) = report["processes"]
+    assert report["job"]["peak_resident_bytes"] == process["host"]["peak_resident_bytes"]
+
+
 def test_the_peak_of_a_program_without_arrays_is_that_of_its_blocks(box):
     record(box, 'track(1, 700, "host", "heap"); untrack(1, "host", "heap")')
     assert sizes(box.report()) == []

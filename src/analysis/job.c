@@ -142,6 +142,18 @@ static void note_gaps(struct analysis *analysis)
     }
 }
 
+/* No estimate may exceed this, which is what all processes would hold if they peaked together. */
+static uint64_t sum_of_peaks(const struct analysis *analysis)
+{
+    uint64_t sum = analysis->job.watch->retired_count ? FORMAT_UNKNOWN : 0;
+    for (size_t at = 0; at < analysis->process_count; at++) {
+        if (__builtin_add_overflow(sum, analysis->processes[at].host.peak_resident_bytes, &sum)) {
+            return FORMAT_UNKNOWN;
+        }
+    }
+    return sum;
+}
+
 /* The kernel remembers each process's own peak, which may have come between two samples. */
 static void find_peak(struct analysis *analysis)
 {
@@ -153,7 +165,8 @@ static void find_peak(struct analysis *analysis)
         peak = bytes_max_known(peak, process->host.peak_resident_bytes);
         uint64_t growth = job_unsampled_growth(analysis, process);
         if (growth && process->watched->ending.tree_resident_bytes != FORMAT_UNKNOWN) {
-            peak = bytes_max_known(peak, process->watched->ending.tree_resident_bytes + growth);
+            uint64_t estimate = process->watched->ending.tree_resident_bytes + growth;
+            peak = bytes_max_known(peak, bytes_min(estimate, sum_of_peaks(analysis)));
         }
     }
     job->peak_resident_bytes = job->watch || analysis->process_count == 1 ? peak : FORMAT_UNKNOWN;

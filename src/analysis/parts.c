@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* malloc always has a little resident memory in hand. */
-enum { SPARE_BYTES = 256 * 1024, NOTABLE_BYTES = 1024 * 1024 };
+enum { SPARE_BYTES = 256 * 1024 };
 
 bool parts_is_host_device(const char *device)
 {
@@ -44,35 +44,6 @@ void parts_clamp(struct watch_sample *sample)
                                          anonymous_arrays(sample) - sample->resident_array_bytes);
     sample->idle_heap_bytes =
         bytes_min(sample->idle_heap_bytes, other_heap(sample) - sample->resident_heap_bytes);
-}
-
-static uint64_t unexplained(const struct watch_sample *sample)
-{
-    return sample->resident.anonymous_bytes - sample->resident_array_bytes -
-           sample->resident_heap_bytes;
-}
-
-static uint64_t idle_in(uint64_t untouched, uint64_t was_untouched, uint64_t was_idle,
-                        bool grew_elsewhere)
-{
-    if (grew_elsewhere) {
-        return bytes_min(untouched, was_untouched);
-    }
-    return untouched + NOTABLE_BYTES < was_idle ? 0 : bytes_min(untouched, was_idle);
-}
-
-void parts_find_idle(const struct watch_sample *earlier, struct watch_sample *sample)
-{
-    uint64_t growth =
-        bytes_over(sample->resident.anonymous_bytes, earlier->resident.anonymous_bytes);
-    bool grew_elsewhere = bytes_over(unexplained(sample), unexplained(earlier)) >
-                          bytes_max(NOTABLE_BYTES, growth / 2);
-    sample->idle_array_bytes = idle_in(anonymous_arrays(sample) - sample->resident_array_bytes,
-                                       anonymous_arrays(earlier) - earlier->resident_array_bytes,
-                                       earlier->idle_array_bytes, grew_elsewhere);
-    sample->idle_heap_bytes = idle_in(other_heap(sample) - sample->resident_heap_bytes,
-                                      other_heap(earlier) - earlier->resident_heap_bytes,
-                                      earlier->idle_heap_bytes, grew_elsewhere);
 }
 
 static void move_bytes(uint64_t *from, uint64_t *to, uint64_t wanted)

@@ -49,9 +49,6 @@ uint64_t parts_allocated(const struct watch_sample *sample);
  */
 void parts_advance(const struct watch_sample *previous, struct watch_sample *next);
 
-/* Works out which of a survey's untouched bytes are idle, from the survey before it. */
-void parts_find_idle(const struct watch_sample *earlier, struct watch_sample *sample);
-
 /* Lowers a sample's resident parts until they fit in what is allocated and what is resident. */
 void parts_clamp(struct watch_sample *sample);
 

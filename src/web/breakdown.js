@@ -52,7 +52,7 @@ function partsView(parts, names, widest) {
 function deviceWords([name, device]) {
   const pool = device.pool_bytes ? `, in a pool of ${formatSize(device.pool_bytes)}` : "";
   const limit = device.bytes_limit ? `, with a limit of ${formatSize(device.bytes_limit)}` : "";
-  const room = device.room_bytes >= 0 ? `; room for ${formatSize(device.room_bytes)} more` : "";
+  const room = device.room_bytes >= 0 ? `; ${formatSize(device.room_bytes)} free or cached` : "";
   const count = `${formatCount(device.array_count)} array${device.array_count === 1 ? "" : "s"}`;
   return element(
     "div",

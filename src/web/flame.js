@@ -167,7 +167,11 @@ function flameCard(controls) {
     ),
     show(moment) {
       shares = flameShares(moment);
-      const chosen = scope.value;
+      // A run that failed on a GPU is about that GPU, however much the host held.
+      const device = moment.processes.find(
+        ({ failure, gpus }) => failure?.fatal && gpus[failure.device],
+      )?.failure.device;
+      const chosen = scope.options.length ? scope.value : scopeOf({ kind: "array", device });
       const options = [...new Set(shares.map(scopeOf))].map(
         (name) => new Option(name, name, false, name === chosen),
       );

@@ -22,7 +22,12 @@ function formatRate(rate) {
 
 function fleetHeader() {
   const { since, until, models, releases, device_classes: classes, tags } = fleet.filter;
-  const lists = Object.entries({ Model: models, Release: releases, "Device class": classes, Tag: tags });
+  const lists = Object.entries({
+    Model: models,
+    Release: releases,
+    "Device class": classes,
+    Tag: tags,
+  });
   const facts = [
     `Events: ${formatCount(fleet.events)}`,
     since && `Since ${since}`,
@@ -31,14 +36,34 @@ function fleetHeader() {
     "Rates are shown with their 95% intervals",
   ];
   const line = element("p", { class: "faint" }, facts.filter(Boolean).join("  ·  "));
-  return element("header", {}, element("div", {}, element("h1", {}, "Memory across the fleet"), line), themeButton());
+  return element(
+    "header",
+    {},
+    element("div", {}, element("h1", {}, "Memory across the fleet"), line),
+    themeButton(),
+  );
 }
 
 function verdict(tone, title, text) {
-  return element("div", { class: `verdict ${tone}` }, element("h3", {}, title), text && element("p", {}, text));
+  return element(
+    "div",
+    { class: `verdict ${tone}` },
+    element("h3", {}, title),
+    text && element("p", {}, text),
+  );
 }
 
-function regressionView({ model, release, per, of, before, after, compared_with, device_classes, improved_in }) {
+function regressionView({
+  model,
+  release,
+  per,
+  of,
+  before,
+  after,
+  compared_with,
+  device_classes,
+  improved_in,
+}) {
   const sentences = [
     `${formatRate(after)} of ${per}s ${of === "ooms" ? "run out of memory" : "fail for other reasons"},`,
     `up from ${formatRate(before)} in ${[...new Set(compared_with)].join(" to ")}.`,
@@ -50,9 +75,17 @@ function regressionView({ model, release, per, of, before, after, compared_with,
 }
 
 function regressionsCard() {
-  const none = fleet.events ? verdict("good", "No release is clearly worse than those before it.") : verdict("warning", "No events match.");
+  const none = fleet.events
+    ? verdict("good", "No release is clearly worse than those before it.")
+    : verdict("warning", "No events match.");
   const gaps = fleet.gaps.map((gap) => verdict("warning", "Missing", gap));
-  return card("regressions", "Releases", null, fleet.regressions.length ? fleet.regressions.map(regressionView) : none, gaps);
+  return card(
+    "regressions",
+    "Releases",
+    null,
+    fleet.regressions.length ? fleet.regressions.map(regressionView) : none,
+    gaps,
+  );
 }
 
 /** A group is {label, part, isBlamed}, where `part` has the figures of one unit. */
@@ -109,14 +142,22 @@ function figuresView(groups, unit, charted = groups.slice(-MOST_CHART_ROWS)) {
   const charts = [
     rateChart(`${columns[1].title} that run out of memory`, charted, "oom_rate"),
     rateChart(`${columns[1].title} that fail for any reason`, charted, "failure_rate"),
-    unit !== "run" && sizeChart("Peak, from the median to p99", charted, "peak_bytes", ["p50", "p99", "max"]),
-    unit !== "run" && sizeChart("Memory left, from p1 to the median", charted, "remaining_bytes", ["p1", "p50", "min"]),
+    unit !== "run" &&
+      sizeChart("Peak, from the median to p99", charted, "peak_bytes", ["p50", "p99", "max"]),
+    unit !== "run" &&
+      sizeChart("Memory left, from p1 to the median", charted, "remaining_bytes", [
+        "p1",
+        "p50",
+        "min",
+      ]),
   ];
   return [element("div", { class: "plots" }, charts), tableOf(columns, groups)];
 }
 
 function isBlamed(row) {
-  return fleet.regressions.some(({ model, release }) => model === (row.model ?? null) && release === row.release);
+  return fleet.regressions.some(
+    ({ model, release }) => model === (row.model ?? null) && release === row.release,
+  );
 }
 
 /** A card that shows one of `wholes` (the models, or the runs) in one of `units`, broken down. */
@@ -140,16 +181,33 @@ function breakdownsCard(id, title, wholes, units) {
   const options = wholes.map(({ model }) => element("option", {}, model ?? "(no name)"));
   const controls = [
     units.length > 1 && element("select", { "aria-label": "Model", onchange }, options),
-    units.length > 1 && choice(units.map((unit) => `Per ${unit}`), 0, choose("unit")),
-    choice(BREAKDOWNS.map((breakdown) => breakdown.title), 0, choose("breakdown")),
+    units.length > 1 &&
+      choice(
+        units.map((unit) => `Per ${unit}`),
+        0,
+        choose("unit"),
+      ),
+    choice(
+      BREAKDOWNS.map((breakdown) => breakdown.title),
+      0,
+      choose("breakdown"),
+    ),
   ];
   draw();
   return card(id, title, controls, body);
 }
 
 function modelsCard() {
-  const groups = fleet.models.map(({ model, execution }) => ({ label: model ?? "(no name)", part: execution }));
-  return card("models", "All models", null, figuresView(groups, "execution", groups.slice(0, MOST_CHART_ROWS)));
+  const groups = fleet.models.map(({ model, execution }) => ({
+    label: model ?? "(no name)",
+    part: execution,
+  }));
+  return card(
+    "models",
+    "All models",
+    null,
+    figuresView(groups, "execution", groups.slice(0, MOST_CHART_ROWS)),
+  );
 }
 
 function siteOf({ file, line }) {
@@ -176,17 +234,29 @@ function deathDetails({ example }) {
 }
 
 function deathsCard() {
-  const place = ({ example: { span_kind: kind, span_name: name } }) => (name ? `In ${kind ?? "span"} ${name}` : "Unknown");
+  const place = ({ example: { span_kind: kind, span_name: name } }) =>
+    name ? `In ${kind ?? "span"} ${name}` : "Unknown";
   const columns = [
     numberColumn("Deaths", (death) => death.count, formatCount),
     numberColumn("OOMs", (death) => death.ooms, formatCount),
     { title: "Line that held most", value: (death) => siteOf(death) ?? place(death) },
     { title: "Type", value: typeOf },
-    { title: "Example", value: ({ example }) => (example.run ? `run ${example.run}` : `event ${example.event}`) },
+    {
+      title: "Example",
+      value: ({ example }) => (example.run ? `run ${example.run}` : `event ${example.event}`),
+    },
   ];
   const more = fleet.death_groups - fleet.deaths.length;
-  const remainder = more > 0 && element("p", { class: "faint" }, `More kinds of death: ${more}. --top 0 lists them all.`);
-  return card("deaths", "Deaths", null, tableOf(columns, fleet.deaths, { details: deathDetails }), remainder);
+  const remainder =
+    more > 0 &&
+    element("p", { class: "faint" }, `More kinds of death: ${more}. --top 0 lists them all.`);
+  return card(
+    "deaths",
+    "Deaths",
+    null,
+    tableOf(columns, fleet.deaths, { details: deathDetails }),
+    remainder,
+  );
 }
 
 document.body.append(
@@ -195,7 +265,8 @@ document.body.append(
     {},
     fleetHeader(),
     regressionsCard(),
-    fleet.models.length > 0 && breakdownsCard("model", "One model", fleet.models, ["execution", "load", "compile"]),
+    fleet.models.length > 0 &&
+      breakdownsCard("model", "One model", fleet.models, ["execution", "load", "compile"]),
     fleet.models.length > 1 && modelsCard(),
     fleet.runs && breakdownsCard("runs", "Runs", [fleet.runs], ["run"]),
     fleet.deaths.length > 0 && deathsCard(),

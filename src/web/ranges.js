@@ -29,8 +29,17 @@ function rangeChart(title, rows, stepFor, formatTick) {
     svgElement(
       "svg",
       { role: "img", "aria-label": text, style: `color: ${colour}` },
-      ticks.map((tick) => svgElement("line", { class: "grid", x1: x(tick), x2: x(tick), y2: "100%" })),
-      high !== null && svgElement("line", { class: "range", x1: x(low ?? high), x2: x(high), y1: "50%", y2: "50%" }),
+      ticks.map((tick) =>
+        svgElement("line", { class: "grid", x1: x(tick), x2: x(tick), y2: "100%" }),
+      ),
+      high !== null &&
+        svgElement("line", {
+          class: "range",
+          x1: x(low ?? high),
+          x2: x(high),
+          y1: "50%",
+          y2: "50%",
+        }),
       value !== null && svgElement("circle", { cx: x(value), cy: "50%", r: 4.5 }),
     ),
     element("span", { class: "number" }, text),
@@ -39,5 +48,10 @@ function rangeChart(title, rows, stepFor, formatTick) {
     svgElement("text", { x: x(tick), y: 16, "text-anchor": "middle" }, formatTick(tick)),
   );
   const axis = largest("high") > 0 && [element("span"), svgElement("svg", {}, labels)];
-  return element("div", {}, element("h3", {}, title), element("div", { class: "ranges" }, rows.map(drawRow), axis));
+  return element(
+    "div",
+    {},
+    element("h3", {}, title),
+    element("div", { class: "ranges" }, rows.map(drawRow), axis),
+  );
 }
