@@ -5,6 +5,7 @@ import sys
 import pytest
 from harness import MEMTALLY, MIB, WORKLOADS, groups
 from report_support import record, text_report, unwrapped
+from watch_support import eventually, started
 
 
 def causes(report):
@@ -91,23 +92,48 @@ def test_heap_blocks_that_pile_up_are_named_by_line(box):
     assert [(f["cause"], f["line"]) for f in report["findings"]] == [("outside_arrays", 1)]
 
 
+@pytest.mark.parametrize(
+    ("source", "status", "expected"),
+    [
+        ("kept = list(range(3 << 19))", 0, []),
+        ("kept = list(range(3 << 19)); time.sleep(3); os.kill(os.getpid(), 15)", -15, []),
+        (
+            "kept = []\nfor _ in range(48): kept.append(list(range(1 << 15))); time.sleep(0.03)",
+            0,
+            ["outside_arrays"],
+        ),
+    ],
+    ids=["built", "built and stopped later", "leaking"],
+)
+def test_python_objects_grow_only_if_they_go_on_growing(box, source, status, expected):
+    box.python("import os, time\n" + source, status=status)
+    assert causes(box.report()) == expected
+
+
 def test_workers_that_copy_their_parents_objects(box):
-    box.python(
+    script = box.script(
         """
-        import os, time
-        numbers = list(range(1 << 20, 3 << 20))
+        import os, sys
+        numbers = list(range(1 << 20, 2 << 20))
         for _ in range(2):
             if os.fork() == 0:
-                time.sleep(0.5)
                 sum(numbers)
-                time.sleep(3)
+                sys.stdin.read()
                 os._exit(0)
+        print(flush=True)
         os.wait(), os.wait()
         """
     )
-    (finding,) = [f for f in box.report()["findings"] if f["cause"] == "worker_copies"]
-    assert "2 forked workers" in finding["headline"]
-    assert 56 * MIB < finding["bytes"] < 80 * MIB
+
+    def copies():
+        return [f for f in box.report()["findings"] if "2 forked workers" in f["headline"]]
+
+    with started(box, sys.executable, script) as run:
+        run.stdout.readline()
+        eventually(lambda: any(28 * MIB < f["bytes"] < 40 * MIB for f in copies()))
+        assert copies()[0]["cause"] == "worker_copies"
+        run.stdin.close()
+        run.wait()
 
 
 def test_a_model_that_does_not_fit(box):

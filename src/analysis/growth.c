@@ -13,6 +13,7 @@ enum {
     BUSY_EVENTS = 4,
     /* Below this, the samples say little about a rate. */
     LEAST_TIMED_NS = 100 * 1000 * 1000,
+    BURST_NS = 1000 * 1000 * 1000,
 };
 
 /* Pools and files grow because of what is in them, and a model's own state is made only once. */
@@ -114,6 +115,22 @@ static bool is_only_loading(const struct analysis_process *process,
     return !analysis_ended_badly(&process->end) && !series->saved_bytes && !is_uniform && !is_busy;
 }
 
+/*
+ * An allocator maps chunks of one size whatever fills them, and small objects are no events. So
+ * only the clock tells a list that was built from one that is still growing.
+ */
+static bool was_one_burst(const struct analysis_process *process,
+                          const struct growth_series *series)
+{
+    if (process->file->record.ledgers[series->ledger].kind != FORMAT_KIND_MAPPING) {
+        return false;
+    }
+    uint64_t age_ns = bytes_max_known(growth_ns_since(process, series->first_born), 0);
+    uint64_t quiet_ns = bytes_max_known(growth_ns_since(process, series->last_born), 0);
+    return (quiet_ns > BURST_NS && quiet_ns > age_ns / 2) ||
+           (!analysis_ended_badly(&process->end) && bytes_over(age_ns, quiet_ns) < BURST_NS);
+}
+
 struct growth growth_find(struct analysis_process *process)
 {
     const struct reader_list *list = &process->list;
@@ -132,9 +149,10 @@ struct growth growth_find(struct analysis_process *process)
     }
     for (size_t at = 0; at < growth.count; at++) {
         struct growth_series *series = &growth.series[at];
-        series->is_growing =
-            series->passes >= LEAST_PASSES && is_even(series) && is_still_rising(process, series) &&
-            !is_within_one_call(process, series) && !is_only_loading(process, series);
+        series->is_growing = series->passes >= LEAST_PASSES && is_even(series) &&
+                             is_still_rising(process, series) &&
+                             !is_within_one_call(process, series) &&
+                             !is_only_loading(process, series) && !was_one_burst(process, series);
     }
     return growth;
 }

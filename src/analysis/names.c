@@ -169,7 +169,10 @@ static enum format_role role_of(struct analysis_process *process, format_ref inn
         return FORMAT_ROLE_UNKNOWN;
     }
     struct analysis_place place = source_place(process, &frame);
-    return place.function && strcmp(place.function, "_init_group") == 0 && place.file &&
+    /* From Python 3.11 on, a method's name has its class before it. */
+    const char *dot = place.function ? strrchr(place.function, '.') : NULL;
+    const char *method = dot ? dot + 1 : place.function;
+    return method && strcmp(method, "_init_group") == 0 && place.file &&
                    strstr(place.file, "/torch/optim/")
                ? FORMAT_ROLE_OPTIMIZER_STATE
                : FORMAT_ROLE_UNKNOWN;
