@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "watch/internal.h"
+#include "watch/nvml.h"
 
 enum {
     MAX_PROBES = 4096,
@@ -90,7 +91,7 @@ static void consider(struct supervisor *supervisor, uint32_t pid)
     struct tree *tree = &supervisor->tree;
     /* Signal 0 sends nothing. It fails in this way for a thread, and for a pid that has gone. */
     if ((tgkill((pid_t)pid, (pid_t)pid, 0) != 0 && errno == ESRCH) || tree_find(tree, pid) ||
-        pid == (uint32_t)tree->helper || pid == os_process_id()) {
+        pid == (uint32_t)tree->helper || pid == (uint32_t)nvml_reader() || pid == os_process_id()) {
         return;
     }
     char stat[1024];
