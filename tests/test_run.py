@@ -217,17 +217,46 @@ def test_without_its_library_it_still_watches_from_outside(box):
     assert not box.report()["complete"]
 
 
+ASKS_WITHOUT_START = """
+    import memtally
+    print(memtally.get_memory_allocated())
+"""
+
+
 @pytest.mark.parametrize(
-    "settings", [{"MEMTALLY_DIR": "/proc/none"}, {"MEMTALLY_DIR": "/dev/null"}]
+    ("settings", "cause"),
+    [
+        ({"MEMTALLY_DIR": "/dev/null"}, "cannot write to /dev/null: Not a directory"),
+        ({"HOME": "/proc/self"}, "cannot write to /proc/self/.local/state/memtally: No such"),
+        ({"HOME": ""}, "neither MEMTALLY_DIR nor HOME is set"),
+    ],
 )
-def test_a_folder_that_cannot_be_written_gets_one_message(box, settings):
-    result = box.run("sh", "-c", "echo ran; exit 4", env=settings)
-    assert (result.returncode, result.stdout) == (4, "ran\n")
+def test_a_folder_that_cannot_be_written_gives_way_to_a_local_one(box, settings, cause):
+    unset = {"MEMTALLY_DIR": "", "XDG_STATE_HOME": ""}
+    env = {**unset, **settings, "MEMTALLY_LIVE_DIR": str(box.folder), "MEMTALLY_KEEP_RUNS": "1"}
+    for _ in range(2):
+        result = box.memtally("run", "-q", sys.executable, box.script(ASKS_WITHOUT_START), env=env)
+        assert (result.returncode, result.stdout) == (0, "0\n")
     (message,) = result.stderr.splitlines()
-    assert message.startswith("memtally: not recording: cannot write to /")
+    assert message.startswith(f"memtally: {cause}")
+
+    assert "was killed" in box.run(HOG, "touch=7", "raise=9", env=env).stderr
+    spare = Path(message.split("; using MEMTALLY_DIR=")[1])
+    assert len(list(spare.iterdir())) == 2
+    box.environment["MEMTALLY_DIR"] = str(spare)
+    assert box.report()["groups"][0]["bytes"] == 7 * MIB
+
+
+def test_with_nowhere_to_write_the_program_still_gets_its_figures(box):
+    nowhere = {"MEMTALLY_DIR": "/proc/none", "MEMTALLY_LIVE_DIR": "/proc/none"}
+    result = box.python(ASKS_WITHOUT_START, env=nowhere)
+    assert result.stdout == "0\n"
+    assert result.stderr.startswith("memtally: not recording: cannot write to /proc/none")
+    assert "will not outlast the process" in result.stderr
 
 
 def test_a_file_size_limit_does_not_harm_the_program(box):
+    box.environment["MEMTALLY_LIVE_DIR"] = str(box.runs)
     for limit in (0, 100_000, MIB):
         command = ("prlimit", f"--fsize={limit}", HOG, "{", "touch=1", "}", "wait=1", "exit=4")
         assert box.run(*command).returncode == 4

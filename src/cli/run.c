@@ -43,14 +43,9 @@ static void find_title(char **command, char *title, size_t size)
     title_from_arguments(*command, (size_t)(*last - *command) + strlen(*last) + 1, title, size);
 }
 
-/* On failure, says why and leaves nothing behind. */
-static bool start_recording(struct job *job)
+/* Returns 0, or an errno value, and then leaves nothing behind. */
+static int open_run(struct job *job)
 {
-    char root[OS_PATH_BYTES];
-    if (runs_root(NULL, root) == ENOENT) {
-        cli_fail("not recording: set MEMTALLY_DIR or HOME to say where runs are kept");
-        return false;
-    }
     int error = runs_create_unpruned(NULL, job->run);
     if (!error) {
         char title[sizeof((struct format_identity){0}).title];
@@ -64,17 +59,42 @@ static bool start_recording(struct job *job)
     if (error) {
         /* The disk may be full of old runs, and then the next one fares better. */
         runs_prune(NULL, NULL, NULL);
-        cli_fail("not recording: cannot write to %s: %s", root, strerror(error));
+    }
+    return error;
+}
+
+/* Homes are often read-only or full, and a kill should get its report all the same. */
+static bool open_run_somewhere(struct job *job)
+{
+    int error = open_run(job);
+    if (!error) {
+        return true;
+    }
+    char root[OS_PATH_BYTES];
+    char trouble[OS_PATH_BYTES + 128] = "neither MEMTALLY_DIR nor HOME is set";
+    if (runs_root(NULL, root) != ENOENT) {
+        snprintf(trouble, sizeof trouble, "cannot write to %s: %s", root, strerror(error));
+    }
+    if (runs_spare_root(root) != 0 || setenv("MEMTALLY_DIR", root, 1) != 0 || open_run(job) != 0) {
+        cli_fail("not recording: %s; set MEMTALLY_DIR to a folder with room", trouble);
         return false;
     }
-    setenv(PROCESS_RUN_VARIABLE, job->run, 1);
-    error = launch_preload();
+    cli_fail("%s; using MEMTALLY_DIR=%s", trouble, root);
+    return true;
+}
+
+/* With no run, the program may still ask for its figures, so its record is kept in memory. */
+static bool start_recording(struct job *job)
+{
+    bool has_run = open_run_somewhere(job);
+    setenv(PROCESS_RUN_VARIABLE, has_run ? job->run : "/dev/null", 1);
+    int error = launch_preload();
     job->preloaded = !error;
-    if (error) {
+    if (error && has_run) {
         cli_fail("watching from outside only: cannot preload " LAUNCH_LIBRARY_NAME ": %s",
                  strerror(error));
     }
-    return true;
+    return has_run;
 }
 
 static void mention_death(const char *run, const struct runs_status *status, void *context)

@@ -97,6 +97,14 @@ int runs_local_folder(char folder[OS_PATH_BYTES])
                                                                                          : EPERM;
 }
 
+/* A folder of its own, so that pruning it spares the runs that wait to be copied back. */
+int runs_spare_root(char root[OS_PATH_BYTES])
+{
+    char folder[OS_PATH_BYTES];
+    int error = runs_local_folder(folder);
+    return error ? error : runs_join(root, folder, "runs") ? 0 : ENAMETOOLONG;
+}
+
 bool runs_is_linked(const char *run, char local[OS_PATH_BYTES])
 {
     ssize_t length = readlink(run, local, OS_PATH_BYTES - 1);

@@ -67,6 +67,8 @@ uint64_t runs_pruned_unshipped(const char *root);
 
 /* Copies the path of this user's private folder on a local file system. Returns 0 or an errno. */
 int runs_local_folder(char folder[OS_PATH_BYTES]);
+/* The same for a root inside that folder, for when the usual root cannot be written. */
+int runs_spare_root(char root[OS_PATH_BYTES]);
 /* Whether `run` is a link that memtally made on this host; if so, copies where it leads. */
 bool runs_is_linked(const char *run, char local[OS_PATH_BYTES]);
 /* Replaces a run's link by a copy. Returns 0, or an errno value (EBUSY while it is live). */
