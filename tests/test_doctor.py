@@ -3,6 +3,7 @@
 import re
 import sys
 
+from cuda_support import attach_gpus
 from harness import MEMTALLY
 from report_support import unwrapped
 
@@ -11,11 +12,15 @@ BARE_PYTHON = ("--", sys.executable, "-S")
 
 
 def test_it_tries_each_installed_runtime_and_leaves_nothing(box):
+    attach_gpus(box)
     (box.folder / "tmp").mkdir()
     result = box.memtally("doctor", "--", sys.executable, env={"TMPDIR": str(box.folder / "tmp")})
     assert result.returncode == 0, result.stdout
     working = re.findall(r"^  ok +([\w ]+) \d[^ ]*:", result.stdout, re.M)
-    assert {"Python", "NumPy", "PyTorch", "JAX", "ONNX Runtime"} <= set(working)
+    assert {"Python", "NumPy", "PyTorch", "JAX", "ONNX Runtime", "WebGPU"} <= set(working), (
+        result.stdout
+    )
+    assert "arrays on cuda:0 are recorded" in unwrapped(result.stdout)
     assert f"Runs go to {box.runs}" in unwrapped(result.stdout)
     assert not [*box.runs.iterdir(), *(box.folder / "tmp").iterdir()]
 

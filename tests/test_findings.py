@@ -35,7 +35,10 @@ def test_kept_outputs_are_not_blamed_on_a_graph(box):
     report = box.killed_python(
         """
         import time, torch
-        model = torch.nn.Sequential(torch.nn.Linear(8, 1024), torch.nn.Sigmoid())
+        class Gate(torch.nn.Module):
+            def forward(self, x):
+                return x.sigmoid()
+        model = torch.nn.Sequential(torch.nn.Linear(8, 1024), Gate())
         outputs = []
         start = time.monotonic()
         for step in range(40):
@@ -46,7 +49,8 @@ def test_kept_outputs_are_not_blamed_on_a_graph(box):
         """
     )
     (finding,) = report["findings"]
-    assert (finding["cause"], finding["line"]) == ("kept_arrays", box.line_of("outputs.append"))
+    assert (finding["cause"], finding["line"]) == ("kept_arrays", box.line_of("x.sigmoid"))
+    assert f"is called at program.py:{box.line_of('outputs.append')}." in finding["evidence"]
     assert (finding["bytes"], finding["bytes_per_pass"]) == (40 * MIB, MIB)
     assert 0.25 < finding["bytes_per_second"] / float((box.folder / "rate").read_text()) < 4
     assert finding["seconds_left"] > 0

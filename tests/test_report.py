@@ -76,6 +76,13 @@ def test_peak_and_top(box):
     assert "and 105 B in 2 more groups" in text_report(box, "--top", "1")
 
 
+def test_figures_are_aligned_on_the_right(box):
+    for size in 1, 100 * MIB:
+        record(box, f"track(1, {size})")
+    _, newer, older = box.memtally("ls").stdout.splitlines()
+    assert newer.index("B  program.py") == older.index("B  program.py")
+
+
 def test_the_peak_of_a_job_of_one_process_is_that_process_s(box):
     source = """
         import os, time

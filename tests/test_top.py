@@ -54,6 +54,8 @@ def test_it_follows_a_run_to_its_death(box, terminal):
         terminal.wait_for(r"300 MiB +1 .*?uint8 \[300, 1048576\].*?program.py:2")
         send("import subprocess; worker = subprocess.Popen(['cat'], stdin=subprocess.PIPE)")
         terminal.wait_for(r"\d+ +cat +[\d.]+ \wiB")
+        send("worker.communicate()")
+        terminal.wait_for(r"\A(?!.* cat ).*q quit")
         send("die()")
         terminal.wait_for(r"was killed \(SIGKILL\).*300 MiB")
     terminal.press("q")

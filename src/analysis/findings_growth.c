@@ -8,6 +8,7 @@
 #include "analysis/internal.h"
 #include "analysis/parts.h"
 #include "analysis/phrases.h"
+#include "analysis/stacks.h"
 #include "reader/memory.h"
 
 #define LEAST_ARRAY_BYTES (8 * MIB)
@@ -142,12 +143,31 @@ static void report_graph(struct analysis *analysis, const struct pile *pile,
                 : "Run the loop under torch.no_grad()");
 }
 
+/* A model only returns its output. It is the code around the outermost module that keeps it. */
+static void name_model_caller(struct analysis_finding *finding, const struct pile *pile)
+{
+    struct analysis_place frames[FORMAT_MAX_FRAMES];
+    const struct analysis_place *caller = NULL;
+    for (size_t at = analysis_stack(pile->process, pile->largest->site, frames); at--;) {
+        if (frames[at].file && strstr(frames[at].file, "/torch/nn/modules/")) {
+            if (caller && !same_line(caller, &pile->place)) {
+                char *place = phrase_place(caller);
+                phrase_append(&finding->evidence, " The model is called at %s.", place);
+                free(place);
+            }
+            return;
+        }
+        caller = stacks_is_users(&frames[at]) ? &frames[at] : caller;
+    }
+}
+
 static void report_arrays(struct analysis *analysis, const struct pile *pile)
 {
     struct analysis_finding *finding = add_finding(analysis, pile, ANALYSIS_KEPT_ARRAYS);
     finding->headline = where(pile);
     phrase_append(&finding->headline, "%s of arrays a pass is made and never freed.",
                   ROUND_SIZE(pile->place_bytes_per_pass));
+    name_model_caller(finding, pile);
     finding->fix = must_format("Find the list, cache or closure that keeps them, and bound it or "
                                "keep a summary instead. A slice or view keeps its whole array.%s",
                                strncmp(pile->ledger->device, "webgpu", strlen("webgpu")) == 0

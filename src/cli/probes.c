@@ -31,7 +31,7 @@ enum { PROBE_BYTES = 1031 * 1024 * 4, ABSENT_STATUS = 77 };
     "os.write(1, f'\\n{version}'.encode())\n"                                                      \
     "os._exit(0)\n"
 
-enum proof { PROOF_BLOCK, PROOF_ARRAY, PROOF_EXECUTION };
+enum proof { PROOF_BLOCK, PROOF_ARRAY, PROOF_BUFFER, PROOF_EXECUTION };
 
 static const struct probe {
     const char *name;
@@ -53,6 +53,11 @@ static const struct probe {
      "kept = runtime.InferenceSession(examples.get_example('sigmoid.onnx'))\n"
      "kept.run(None, {'x': numpy.ones((3, 4, 5), 'float32')})",
      PROOF_EXECUTION},
+    {"WebGPU", "wgpu",
+     "adapters = runtime.gpu.enumerate_adapters_sync(); need(adapters)\n"
+     "device = adapters[0].request_device_sync()\n"
+     "kept = device.create_buffer(size=1031 * 1024 * 4, usage='STORAGE')",
+     PROOF_BUFFER, "no wgpu package, or no adapter"},
 };
 
 static bool redirect(int descriptor, const char *folder, const char *name)
@@ -132,7 +137,8 @@ static char *find_proof(const struct analysis *analysis, enum proof proof)
         if (proof == PROOF_BLOCK) {
             return must_format("large blocks are recorded, with their lines");
         }
-        if (group->ledger->kind == FORMAT_KIND_ARRAY && group->type.rank == 2) {
+        if (group->ledger->kind == FORMAT_KIND_ARRAY &&
+            (proof == PROOF_BUFFER || group->type.rank == 2)) {
             return must_format("arrays on %s are recorded, with their lines",
                                group->ledger->device);
         }

@@ -6,7 +6,7 @@
 
 enum probe_state { PROBE_WORKS, PROBE_ABSENT, PROBE_BROKEN };
 
-enum { PROBE_COUNT = 6 };
+enum { PROBE_COUNT = 7 };
 
 /* The caller frees `version` and `words`. The first is for the interpreter itself. */
 struct probe_result {

@@ -59,6 +59,9 @@ static void choose_rows(struct top *top)
     top->row_count = 0;
     for (size_t index = 0; index < analysis->group_count; index++) {
         const struct analysis_group *group = &analysis->groups[index];
+        if (screen_is_past(analysis, group->process)) {
+            continue;
+        }
         size_t at = top->row_count;
         top->row_count += top->row_count < MOST_GROUPS;
         for (; at && rank_of(top->rows[at - 1], top->order) < rank_of(group, top->order); at--) {

@@ -25,9 +25,9 @@ __attribute__((format(printf, 4, 5))) void layout_paragraph(const struct layout 
 
 struct layout_column {
     const char *heading; /* with none in any column, there is no row of headings */
+    bool align_right;
     /* In a table that is too wide, cells are cut below this only when all are. 0: never cut. */
     size_t least_width;
-    bool align_right;
     /* Cuts the start of a cell and not its end. */
     bool keep_end;
 };

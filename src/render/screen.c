@@ -75,6 +75,11 @@ static void add_room(struct screen *screen, const struct watch_limit *limit)
     free(words);
 }
 
+bool screen_is_past(const struct analysis *analysis, const struct analysis_process *process)
+{
+    return analysis->end.how == ANALYSIS_RUNNING && process->end.how != ANALYSIS_RUNNING;
+}
+
 /* Those that are running, and then the largest. */
 static int most_notable_first(const void *left, const void *right)
 {
@@ -124,10 +129,13 @@ static void add_processes(struct screen *screen, const struct analysis *analysis
         {"resident", true}, {"device", .least_width = 8},
         {"arrays", true},   {"peak", true},
         {"pool", true},     {"limit", true}};
-    size_t count = analysis->process_count;
-    const struct analysis_process **sorted = must_allocate(count, sizeof *sorted);
-    for (size_t at = 0; at < count; at++) {
-        sorted[at] = &analysis->processes[at];
+    const struct analysis_process **sorted = must_allocate(analysis->process_count, sizeof *sorted);
+    size_t count = 0;
+    for (size_t at = 0; at < analysis->process_count; at++) {
+        const struct analysis_process *process = &analysis->processes[at];
+        if (!screen_is_past(analysis, process) || analysis_ended_badly(&process->end)) {
+            sorted[count++] = process;
+        }
     }
     qsort(sorted, count, sizeof *sorted, most_notable_first);
     struct layout_table table = {columns, COUNT_OF(columns)};
@@ -139,7 +147,7 @@ static void add_processes(struct screen *screen, const struct analysis *analysis
     }
     add_table(screen, &table, 2 * rows + 1);
     if (shown < count) {
-        add_words(screen, LAYOUT_FAINT, 1, must_format("and %zu more processes", count - shown));
+        add_words(screen, LAYOUT_FAINT, 1, must_format("and %zu more", count - shown));
     }
     for (size_t at = 0, spans = 0; at < count && spans < (rows + 1) / 2; at++) {
         char *doing = models_phrase_open_spans(sorted[at]);
@@ -178,9 +186,8 @@ static void add_gpus(struct screen *screen, const struct analysis *listing, size
     size_t count = 0;
     for (size_t at = 0; at < listing->process_count; at++) {
         const struct analysis_process *process = &listing->processes[at];
-        bool is_current =
-            process->end.how == ANALYSIS_RUNNING || listing->end.how != ANALYSIS_RUNNING;
-        for (size_t index = 0; is_current && index < process->gpu_count; index++) {
+        for (size_t index = 0; !screen_is_past(listing, process) && index < process->gpu_count;
+             index++) {
             if (count++ < rows) {
                 add_gpu_row(&table, process, &process->gpus[index]);
             }

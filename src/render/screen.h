@@ -17,6 +17,9 @@ struct screen {
     size_t count;
 };
 
+/* While a run goes on, a process that has ended holds nothing any more. */
+bool screen_is_past(const struct analysis *analysis, const struct analysis_process *process);
+
 /* The run as a whole, in about `rows` lines at most. Only `listing` needs its groups. */
 void screen_add_summary(struct screen *screen, const struct analysis *summary,
                         const struct analysis *listing, size_t rows);
