@@ -83,7 +83,8 @@ def test_a_real_leak_is_explained_on_the_first_screen(box, page):
     row = page.locator("#groups tbody tr").first
     for words in "float32 [512, 16384]", "saved for backward", "iB/s", "losses.append(":
         expect(row).to_contain_text(words)
-    assert "gpt.py:33" in flame(page) and not page.locator(".flame .library").count()
+    forward = box.line_of("return self.head", WORKLOADS / "gpt.py")
+    assert f"gpt.py:{forward}" in flame(page) and not page.locator(".flame .library").count()
     press(page, "#flame", "All frames")
     expect(page.locator(".flame .library").first).to_be_visible()
 

@@ -93,7 +93,7 @@ function timeChart(times, series, bands = [], until = 0.001) {
         onpointermove,
       },
       svgElement("rect", { ...size, rx: 3, style: `fill: ${colour}` }),
-      size.width > 30 && svgElement("text", { x: 5, y: 13 }, name),
+      size.width > Math.min(7 * name.length + 10, 90) && svgElement("text", { x: 5, y: 13 }, name),
     );
   }
 

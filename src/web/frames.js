@@ -32,10 +32,10 @@ function sourceOf({ source, absence }) {
 const CATEGORIES = {
   parameter: { name: "parameter", colour: seriesColour(2) },
   gradient: { name: "gradient", colour: seriesColour(5) },
-  optimizer_state: { name: "optimizer state", colour: seriesColour(3) },
+  optimizer_state: { name: "optimizer state", colour: seriesColour(4) },
   saved_for_backward: { name: "saved for backward", colour: seriesColour(1) },
   buffer: { name: "module buffer", colour: seriesColour(6) },
-  temporary: { name: "temporary", colour: seriesColour(4) },
+  temporary: { name: "temporary", colour: seriesColour(3) },
   array: { name: "array", colour: seriesColour(0) },
   heap: { name: "heap block", colour: seriesColour(7) },
   mapping: { name: "anonymous mapping", colour: seriesColour(7) },

@@ -57,7 +57,7 @@ function timelineCharts() {
   const host = used(
     line("resident", "resident_bytes", "var(--faint)", true),
     line("arrays", "array_bytes", seriesColour(0), true),
-    line("other large blocks", "heap_bytes", seriesColour(7)),
+    line("large blocks allocated", "heap_bytes", seriesColour(7)),
     limit &&
       ceiling(
         limit.kind === "machine" ? "the machine's memory" : `limit (${limit.where})`,
