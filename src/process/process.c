@@ -35,7 +35,7 @@ struct process {
     char scratch[OS_PATH_BYTES + 64];
 };
 
-struct record *_Atomic process_record;
+RECORD_HOT_DATA struct record *_Atomic process_record;
 static struct process own_process;
 static struct process *_Atomic process = &own_process;
 

@@ -2,7 +2,7 @@
 #include "record/internal.h"
 
 enum {
-    FIRST_SHIFT = 64 - 10,
+    FIRST_SHIFT = 64 - 12,
     /* Sparse, because a chain that is nearly always empty is a branch that is predicted. */
     BUCKETS_PER_SLOT = 4,
 };

@@ -82,5 +82,5 @@ void record_remember(struct record *record, uint64_t key, format_ref ref)
     if (record->memo.count >= capacity(&record->memo) / 4) {
         make_room(record);
     }
-    insert(&record->memo, (struct record_memo_entry){key, ref});
+    insert(&record->memo, (struct record_memo_entry){.key = key, .ref = ref});
 }

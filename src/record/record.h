@@ -15,8 +15,14 @@
 #include "record/lock.h"
 
 /* A hot entry point is compiled as one piece, less the rare paths that it calls. */
-#define RECORD_HOT __attribute__((flatten))
+#define RECORD_HOT __attribute__((flatten, hot))
 #define RECORD_RARE __attribute__((noinline, cold))
+/* Keeps what each allocation reads in one page, since a runtime's own work empties the TLB. */
+#ifdef __ELF__
+#define RECORD_HOT_DATA __attribute__((section(".data.memtally_hot")))
+#else
+#define RECORD_HOT_DATA
+#endif
 #define RECORD_LIKELY(condition) __builtin_expect(!!(condition), 1)
 
 #define RECORD_MAX_BYTES (UINT64_C(1) << 62)
@@ -80,12 +86,15 @@ struct record_index {
 struct record_memo_entry {
     uint64_t key;
     format_ref ref;
+    /* Where record_recall_in_sequence looked next, the last time that it looked here. */
+    uint32_t follower;
 };
 
 /* Remembers which node a caller's hash stood for. It may forget at any time. */
 struct record_memo {
     struct record_memo_entry *entries;
     unsigned shift;
+    uint32_t latest;
     size_t count;
 };
 
@@ -262,6 +271,20 @@ static inline format_ref record_recall(const struct record *record, uint64_t key
     const struct record_memo_entry *entry = &record->memo.entries[key >> record->memo.shift];
     return RECORD_LIKELY(entry->key == key) ? entry->ref
                                             : record_recall_past_collision(record, key);
+}
+
+/*
+ * The same, for keys that come round in the same order, as a model's lines do. Its weights push the
+ * memo out of the cache on every pass, so the entry that will be wanted next is fetched meanwhile.
+ */
+static inline format_ref record_recall_in_sequence(struct record *record, uint64_t key)
+{
+    struct record_memo *memo = &record->memo;
+    uint32_t place = (uint32_t)(key >> memo->shift);
+    __builtin_prefetch(&memo->entries[memo->entries[place].follower]);
+    memo->entries[memo->latest].follower = place;
+    memo->latest = place;
+    return record_recall(record, key);
 }
 
 void record_remember(struct record *record, uint64_t key, format_ref ref);

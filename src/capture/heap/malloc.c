@@ -13,7 +13,7 @@
     {                                                                                              \
         return heap_track(heap_next.name arguments, bytes);                                        \
     }                                                                                              \
-    CAPTURE_EXPORT void *name parameters                                                           \
+    CAPTURE_EXPORT __attribute__((hot)) void *name parameters                                      \
     {                                                                                              \
         return IS_SMALL(bytes) ? heap_next.name arguments : large_##name arguments;                \
     }
@@ -73,7 +73,7 @@ static __attribute__((noinline)) void free_large(void *block)
     heap_next.free(block);
 }
 
-CAPTURE_EXPORT void free(void *block)
+CAPTURE_EXPORT __attribute__((hot)) void free(void *block)
 {
     if (heap_may_be_tracked(block)) {
         free_large(block);

@@ -51,7 +51,7 @@ static void *first_mremap(void *at, size_t bytes, size_t new_bytes, int flags, v
     return heap_next.mremap(at, bytes, new_bytes, flags, new_at);
 }
 
-struct heap_functions heap_next = {
+RECORD_HOT_DATA struct heap_functions heap_next = {
     first_malloc,         first_free,
     first_calloc,         first_realloc,
     first_posix_memalign, first_aligned_alloc,

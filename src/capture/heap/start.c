@@ -5,7 +5,7 @@
 
 enum { DEFAULT_THRESHOLD = 64 * 1024 };
 
-size_t heap_threshold = SIZE_MAX;
+RECORD_HOT_DATA size_t heap_threshold = SIZE_MAX;
 
 static size_t chosen_threshold(void)
 {

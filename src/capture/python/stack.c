@@ -10,16 +10,16 @@
 enum { SEEN_CODE_BITS = 16, REFERENCE_TAG_BITS = 3, BYTES_PER_INSTRUCTION = 2 };
 
 /* The record's lock guards all of these once walks have started. */
-static struct python_layout layout;
+RECORD_HOT_DATA static struct python_layout layout;
 static _Atomic bool walking;
-static uint64_t latest_key;
+RECORD_HOT_DATA static uint64_t latest_key;
 /* A new code object may get a dead one's address, so the seed changes when a stored one dies. */
-static uint64_t seed = 0x7079;
+RECORD_HOT_DATA static uint64_t seed = 0x7079;
 static _Atomic uint8_t seen_code[(1 << SEEN_CODE_BITS) / 8];
 static void (*real_code_dealloc)(python_object *code);
 
 /* Spares the usual thread three calls. A capsule in its state tells us when that is freed. */
-static struct {
+RECORD_HOT_DATA static struct {
     const void *_Atomic thread;
     const char *state;
 } home;
@@ -222,7 +222,7 @@ format_ref python_site(struct record *record)
         return 0;
     }
     uint64_t key = latest_key = hash_stack(frame) ^ seed;
-    format_ref site = record_recall(record, key);
+    format_ref site = record_recall_in_sequence(record, key);
     return site ? site : store_site(record, frame, key);
 }
 

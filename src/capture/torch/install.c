@@ -6,7 +6,7 @@
 #include "capture/torch/roles.h"
 #include "capture/torch/torch.h"
 
-uint8_t torch_cpu_ledger;
+RECORD_HOT_DATA uint8_t torch_cpu_ledger;
 
 static const struct torch_hooks *const groups[] = {
     &torch_allocator_hooks, &torch_failure_hooks,

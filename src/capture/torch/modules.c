@@ -14,13 +14,15 @@ struct module {
     /* What each call needs comes first, in one cache line. NULL once the module has gone. */
     _Alignas(CACHE_LINE_BYTES) python_object *object;
     struct module *next;
+    /* The module that was called next, last time. Any module will do, even one that has gone. */
+    struct module *follower;
     uint64_t name_key;
     /* No known module contains it, so it goes by the name of its class. */
     bool is_root;
     bool was_called;
     uint64_t last_walk;
     python_object *weak_reference;
-    char name[208];
+    char name[200];
 };
 
 static struct module **buckets;
@@ -28,7 +30,10 @@ static unsigned shift = FIRST_SHIFT;
 static size_t module_count;
 static struct module *free_modules;
 static uint64_t walks;
-static python_vectorcall *real_call;
+RECORD_HOT_DATA static python_vectorcall *real_call;
+/* The module that any thread called last. */
+static struct module nobody = {.follower = &nobody};
+RECORD_HOT_DATA static struct module *latest = &nobody;
 
 static struct module **bucket_of(const python_object *object)
 {
@@ -112,7 +117,8 @@ static struct module *add(python_object *object)
     }
     module = free_modules;
     free_modules = module->next;
-    *module = (struct module){.object = object, .weak_reference = weak_reference};
+    *module =
+        (struct module){.object = object, .follower = module, .weak_reference = weak_reference};
     push(bucket_of(object), module);
     if (++module_count > (size_t)1 << (63 - shift)) {
         grow_table();
@@ -183,7 +189,7 @@ static void name_children(struct module *parent, bool renames, unsigned depth)
 }
 
 /* A module that is new to us was either added to its caller since we looked, or is a root. */
-static __attribute__((noinline)) struct module *meet(python_object *object, struct module *caller)
+static struct module *meet(python_object *object, struct module *caller)
 {
     if (caller && caller->object) {
         walks++;
@@ -200,6 +206,16 @@ static __attribute__((noinline)) struct module *meet(python_object *object, stru
     return module;
 }
 
+static __attribute__((noinline)) struct module *find_next(python_object *object,
+                                                          struct module *caller)
+{
+    struct module *module = find(object);
+    if (module || (module = meet(object, caller))) {
+        latest->follower = module;
+    }
+    return module;
+}
+
 static _Thread_local struct module *running;
 
 RECORD_HOT static python_object *call_module(python_object *callable,
@@ -209,8 +225,12 @@ RECORD_HOT static python_object *call_module(python_object *callable,
     struct module *caller = running;
     struct capture_scope outer_scope = capture_thread.scope;
     if (python_argument_count(count_and_flag)) {
-        struct module *module = find(arguments[0]);
-        if (module || (module = meet(arguments[0], caller))) {
+        struct module *module = latest->follower;
+        if (RECORD_LIKELY(module->object == arguments[0]) ||
+            (module = find_next(arguments[0], caller))) {
+            /* The model's weights push these out of the cache on every pass. */
+            __builtin_prefetch(module->follower);
+            latest = module;
             module->was_called = true;
             running = module;
             python_enter_scope(module->name, module->name_key);

@@ -29,7 +29,7 @@ static _Thread_local struct {
 
 /* Allocators whose blocks come to torch_track. Others, such as the meta one, would leave `pending`.
  */
-static _Atomic word counted_allocators[2];
+RECORD_HOT_DATA static _Atomic word counted_allocators[2];
 
 static inline uint64_t key_of_type(const struct torch_type *type)
 {
@@ -134,7 +134,7 @@ static __attribute__((noinline)) void describe_new_block(const struct torch_type
     pending.undescribed.address = 0;
 }
 
-static void *(*real_alloc_cpu)(size_t bytes);
+RECORD_HOT_DATA static void *(*real_alloc_cpu)(size_t bytes);
 RECORD_HOT static void *alloc_cpu(size_t bytes)
 {
     pending.requested_bytes = bytes;
@@ -148,7 +148,7 @@ RECORD_HOT static void *alloc_cpu(size_t bytes)
     return block;
 }
 
-static void (*real_free_cpu)(void *block);
+RECORD_HOT_DATA static void (*real_free_cpu)(void *block);
 RECORD_HOT static void free_cpu(void *block)
 {
     if (RECORD_LIKELY(block)) {
@@ -221,8 +221,8 @@ static void finish_creation(const struct torch_tensor *tensor, word allocator,
     }
 }
 
-static void *(*real_empty)(struct torch_tensor *, const int64_t *, size_t, word, word, int8_t,
-                           word);
+RECORD_HOT_DATA static void *(*real_empty)(struct torch_tensor *, const int64_t *, size_t, word,
+                                           word, int8_t, word);
 static __attribute__((noinline)) void *empty_slowly(struct torch_tensor *result,
                                                     const int64_t *sizes, size_t rank,
                                                     word allocator, word keys, int8_t dtype,
@@ -234,16 +234,17 @@ static __attribute__((noinline)) void *empty_slowly(struct torch_tensor *result,
     return result;
 }
 
-static void *empty(struct torch_tensor *result, const int64_t *sizes, size_t rank, word allocator,
-                   word keys, int8_t dtype, word memory_format)
+__attribute__((hot)) static void *empty(struct torch_tensor *result, const int64_t *sizes,
+                                        size_t rank, word allocator, word keys, int8_t dtype,
+                                        word memory_format)
 {
     bool is_expected = is_counted(allocator) && expect(dtype, sizes, rank, NULL);
     return (is_expected ? real_empty : empty_slowly)(result, sizes, rank, allocator, keys, dtype,
                                                      memory_format);
 }
 
-static void *(*real_strided)(struct torch_tensor *, const int64_t *, size_t, const int64_t *,
-                             size_t, word, word, int8_t);
+RECORD_HOT_DATA static void *(*real_strided)(struct torch_tensor *, const int64_t *, size_t,
+                                             const int64_t *, size_t, word, word, int8_t);
 static __attribute__((noinline)) void *strided_slowly(struct torch_tensor *result,
                                                       const int64_t *sizes, size_t rank,
                                                       const int64_t *strides, size_t stride_count,
@@ -255,9 +256,9 @@ static __attribute__((noinline)) void *strided_slowly(struct torch_tensor *resul
     return result;
 }
 
-static void *strided(struct torch_tensor *result, const int64_t *sizes, size_t rank,
-                     const int64_t *strides, size_t stride_count, word allocator, word keys,
-                     int8_t dtype)
+__attribute__((hot)) static void *strided(struct torch_tensor *result, const int64_t *sizes,
+                                          size_t rank, const int64_t *strides, size_t stride_count,
+                                          word allocator, word keys, int8_t dtype)
 {
     bool is_expected =
         is_counted(allocator) && rank == stride_count && expect(dtype, sizes, rank, strides);
