@@ -8,7 +8,7 @@ torch.manual_seed(0)
 torch.set_float32_matmul_precision("high")
 with torch.device("cuda"):
     model = GPT(vocab=8192, width=768, layers=8, heads=12)
-    tokens = torch.randint(8192, (8, 512))
+    tokens = torch.randint(8192, (6, 512))
 optimizer = torch.optim.AdamW(model.parameters())
 
 

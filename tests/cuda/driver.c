@@ -56,9 +56,16 @@ static bool charge(int device, int64_t bytes)
     }
     uint64_t pid = (uint64_t)getpid();
     for (size_t at = 0; at < SIMULATED_USERS; at++) {
-        uint64_t user = 0;
-        if (atomic_compare_exchange_strong(&gpu->users[at].pid, &user, pid) || user == pid) {
+        if (gpu->users[at].pid == pid) {
             gpu->users[at].bytes += (uint64_t)bytes;
+            return true;
+        }
+    }
+    for (size_t at = 0; at < SIMULATED_USERS; at++) {
+        uint64_t user = gpu->users[at].pid;
+        if (!simulated_is_alive(user) &&
+            atomic_compare_exchange_strong(&gpu->users[at].pid, &user, pid)) {
+            gpu->users[at].bytes = (uint64_t)bytes;
             return true;
         }
     }
