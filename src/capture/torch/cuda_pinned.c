@@ -16,11 +16,15 @@ void torch_wrap_allocator(void *allocator, torch_allocate_function *wrapper,
                           torch_allocate_function **real)
 {
     void **table = allocator ? *(void ***)allocator : NULL;
-    if (table) {
-        *(void **)real = table[ALLOCATE_SLOT];
-        if (!objects_overwrite(&table[ALLOCATE_SLOT], (void *)wrapper)) {
-            torch_note_gap("pinned tensors, and the exact sizes of CUDA tensors, are missing");
-        }
+    if (!table) {
+        return;
+    }
+    *(void **)real = table[ALLOCATE_SLOT];
+    /* The slot has no name. If the next has moved, this one may hold some other function. */
+    bool is_in_place = table[ALLOCATE_SLOT + 1] ==
+                       objects_symbol("_ZNK3c109Allocator18is_simple_data_ptrERKNS_7DataPtrE");
+    if (!is_in_place || !objects_overwrite(&table[ALLOCATE_SLOT], (void *)wrapper)) {
+        torch_note_gap("pinned tensors, and the exact sizes of CUDA tensors, are missing");
     }
 }
 
