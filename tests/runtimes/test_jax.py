@@ -241,6 +241,17 @@ def test_watching_starts_no_backend_and_the_exit_is_clean(box):
     assert groups(report, kind="array", device="cpu", line=box.line_of("kept"))
 
 
+def test_any_real_jax_runs_unharmed_and_is_exact_or_says_that_it_is_not(box):
+    report = box.killed_python("""
+        import jax, jax.numpy as jnp, numpy as np
+        y = jax.jit(lambda x: x + 1, donate_argnums=0)(jnp.ones((1024, 1024)))
+        assert np.asarray(y).sum() == 2 << 20
+    """)
+    arrays = [group["bytes"] for group in groups(report, kind="array", device="cpu")]
+    is_stated = any("JAX is not fully supported" in gap for gap in report["gaps"])
+    assert (arrays, is_stated) in [([4 * MIB], False), ([], True)]
+
+
 def test_an_unknown_jax_runs_unharmed(box):
     box.script("__version__ = '9.0'", "jax.py")
     report = box.killed_python("import _ctypes, jax")

@@ -2,14 +2,14 @@
 
 import re
 import subprocess
+import sysconfig
 from pathlib import Path
 
 import pytest
-import xla_plugins.xla_cpu_pjrt
 from harness import BUILD, GIB, MIB, ROOT, groups
 from jax_programs import COUNTING, RANDOM_PROGRAMS, TEMP_SPACE, program
 
-FOLDER = Path(xla_plugins.xla_cpu_pjrt.__path__[0])
+FOLDER = Path(sysconfig.get_path("platlib")) / "xla_plugins" / "xla_cpu_pjrt"
 PLUGIN = FOLDER / "xla_cpu_pjrt.so"
 CC = ["cc", "-D_GNU_SOURCE", f"-I{FOLDER / 'include'}", f"-I{ROOT / 'include'}"]
 TOTALS = ["1600", "2400", "800", "800", "1600", "800"]
@@ -101,6 +101,18 @@ def test_under_jax_temp_space_and_spans_are_counted_once(box):
     assert not groups(report, kind="heap", bytes=4 * MIB)
     (temp,) = groups(box.report("--at", "peak"), role="temporary")
     assert (temp["operation"], temp["line"]) == ("median", box.line_of("wait(median"))
+
+
+def test_watching_does_not_wait_for_an_execution(box):
+    source = """
+        forever = jax.jit(lambda x: jax.lax.while_loop(lambda y: y[0] < 2, jnp.sort, x))
+        endless = forever(jnp.zeros(1 << 20))
+        queued = endless + 1
+        assert not queued.is_ready()
+        assert rows() == [("cpu", 4 << 20, "float32", (1 << 20,))] * 2
+    """
+    report = box.killed_python(program(REGISTER, source))
+    assert groups(report, kind="array", bytes=4 * MIB, line=box.line_of("queued ="))
 
 
 def test_a_plugin_that_was_loaded_before_start_is_a_gap(box):
