@@ -72,17 +72,24 @@ char *models_phrase_open_spans(const struct analysis_process *process)
                                   SIZE(blamed->span.before.remaining_bytes)));
     }
     size_t listed = 0;
-    for (size_t at = observed->span_count; at-- && listed < 3;) {
+    size_t queued = 0;
+    for (size_t at = observed->span_count; at--;) {
         const struct observer_open_span *span = &observed->spans[at];
-        if (span != blamed) {
+        if (span != blamed && span->span.is_queued) {
+            queued++;
+        } else if (span != blamed && listed < 3) {
             append(&text, must_format(listed++ ? ", " : ". Also open: "));
             append(&text, span->kind == MEMTALLY_EVENT_PHASE
                               ? must_format("\"%s\"", span->name)
                               : activity(span->kind, span->name, span->span.executions));
         }
     }
-    if (listed + 1 < observed->span_count) {
-        append(&text, must_format(" and %zu more", observed->span_count - listed - 1));
+    if (listed + queued + 1 < observed->span_count) {
+        append(&text, must_format(" and %zu more", observed->span_count - listed - queued - 1));
+    }
+    if (queued) {
+        append(&text, must_format(". Queued behind it: %zu %s", queued,
+                                  queued == 1 ? "execution" : "executions"));
     }
     return text;
 }

@@ -132,6 +132,9 @@ static struct memtally_array copy_array(const struct record *record, const struc
     struct memtally_array array = {.bytes = slot->bytes, .address = slot->address};
     array.device = keep(arena, device, strlen(device));
     array.label = keep_node(arena, record_node(record, slot->label));
+    if (!array.label && slot->role == FORMAT_ROLE_TEMPORARY) {
+        array.label = "temp space";
+    }
     const struct format_node *shape = record_node(record, slot->shape);
     if (shape) {
         array.dtype = keep_node(arena, record_node(record, shape->refs[FORMAT_SHAPE_DTYPE]));

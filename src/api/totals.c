@@ -10,7 +10,9 @@ bool api_selects(const struct record *record, unsigned ledger, const char *devic
     if (!device) {
         return record->ledgers[ledger].sum == RECORD_SUM_ARRAYS;
     }
-    return stored->kind == FORMAT_KIND_ARRAY && strcmp(stored->device, device) == 0;
+    /* JAX and PyTorch print the first CPU with a number. */
+    const char *name = strcmp(device, "cpu:0") == 0 ? "cpu" : device;
+    return stored->kind == FORMAT_KIND_ARRAY && strcmp(stored->device, name) == 0;
 }
 
 static int find_ledger(const struct record *record, const char *device)

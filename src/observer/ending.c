@@ -17,10 +17,16 @@ static uint64_t id_from_identity(const struct format_identity *identity)
 
 const struct observer_open_span *ending_span_to_blame(const struct observer_snapshot *snapshot)
 {
+    const struct observer_open_span *first_in_queue = NULL;
     for (size_t at = snapshot->span_count; at--;) {
-        if (snapshot->spans[at].kind != MEMTALLY_EVENT_PHASE) {
+        if (snapshot->spans[at].span.is_queued) {
+            first_in_queue = &snapshot->spans[at];
+        } else if (snapshot->spans[at].kind != MEMTALLY_EVENT_PHASE) {
             return &snapshot->spans[at];
         }
+    }
+    if (first_in_queue) {
+        return first_in_queue;
     }
     return snapshot->span_count ? &snapshot->spans[snapshot->span_count - 1] : NULL;
 }

@@ -3,7 +3,10 @@
 
 #include "observer/snapshot.h"
 
-/* The newest open span of a model or, with none, the newest phase. NULL if none is open. */
+/*
+ * The newest span of a model that is at work; or the first that is queued, whose memory is being
+ * set up; or the newest phase. NULL if none is open.
+ */
 const struct observer_open_span *ending_span_to_blame(const struct observer_snapshot *snapshot);
 
 /* How a process ended, from its record alone. `observer` is all zeros if it had none. */

@@ -71,6 +71,8 @@ struct observer_span {
     uint64_t began_ns; /* monotonic */
     int64_t weight;    /* 0 unless it was sampled */
     struct memtally_memory before;
+    /* Nonzero while an execution that has been dispatched waits for its turn. */
+    uint64_t is_queued;
 };
 
 /* A span's kind is its enum memtally_event_kind. */

@@ -35,6 +35,7 @@ static inline int64_t open_span(struct observer *observer, struct observer_cell 
     struct memtally_memory before = span_memory_now(observer);
     cell->span.began_ns = now_ns;
     cell->span.before = before;
+    cell->span.is_queued = false;
     cell_state(cell)->span = (struct span_state){
         .older = observer->newest_span,
         .load = load,

@@ -77,7 +77,9 @@ def test_a_kill_in_mid_execution_leaves_each_byte_once_and_the_open_span(box):
     assert (temp["operation"], temp["line"]) == ("forever", box.line_of("total = "))
     assert groups(report, kind="array", line=box.line_of("queued ="), shape=[])
     spans = report["processes"][0]["open_spans"]
-    assert ("execute", "forever") in [(span["kind"], span["name"]) for span in spans]
+    assert [span["name"] for span in spans] == ["forever", "add"]
+    text = " ".join(box.memtally("report").stdout.split())
+    assert "died executing forever" in text and "Queued behind it: 1 execution." in text
     assert report["complete"]
 
 

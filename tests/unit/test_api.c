@@ -57,6 +57,7 @@ static void totals_are_by_device_and_leave_out_other_layers(void **state)
     assert_int_equal(memtally_live_bytes(NULL), 1000);
     assert_int_equal(memtally_peak_bytes(NULL), 2400);
     assert_int_equal(memtally_live_bytes("cpu"), 0);
+    assert_int_equal(memtally_peak_bytes("cpu:0"), memtally_peak_bytes("cpu"));
     assert_int_equal(memtally_peak_bytes("cuda:0"), 1000);
     assert_int_equal(memtally_live_bytes("host"), 7);
     assert_int_equal(memtally_live_bytes("tpu"), MEMTALLY_ERROR_NO_DEVICE);

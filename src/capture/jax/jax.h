@@ -73,13 +73,13 @@ bool jax_run_needs_device(void);
 /* The rest of this section needs the record's lock. */
 
 /* This thread is the first to use some memory. If that is an output, its run is this thread's. */
-void jax_run_takes_span(uint64_t pending_key);
+void jax_run_takes_span(struct record *record, uint64_t pending_key);
 /* This thread has met memory that a buffer holds. */
 void jax_run_meets_buffer(struct record *record, const struct format_slot *slot, bool is_new);
 /* This thread has met new memory that no buffer holds, or none yet. */
 void jax_run_meets_memory(struct record *record, uint64_t address, uint64_t bytes);
 /* This thread's dispatch has an output that is not a donated input, with the row's key. */
-void jax_runs_note_output(uint64_t key);
+void jax_runs_note_output(struct record *record, uint64_t key);
 bool jax_runs_are_queued(void);
 
 /* ---- calls.c ---- */

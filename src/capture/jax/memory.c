@@ -83,7 +83,7 @@ void jax_claim_memory(struct record *record, struct jax_future *future, struct r
     struct format_slot *slot = jax_find_row(record, row->address);
     bool is_donated = slot && slot->writer_state == JAX_ROW_OF_BUFFER;
     if (jax_dispatch && !is_donated) {
-        jax_runs_note_output(row->address);
+        jax_runs_note_output(record, row->address);
     }
     if (slot && slot->writer_state == JAX_ROW_OF_RUN) {
         describe(slot, row);
@@ -129,7 +129,7 @@ static void locate(struct record *record, struct jax_object *memory, uint64_t ad
     jax_mark(memory, &located_memory);
     uint64_t key = pending_key_of(memory);
     uint64_t bytes = bytes_of(memory);
-    jax_run_takes_span(key);
+    jax_run_takes_span(record, key);
     struct format_slot *slot = jax_find_row(record, key);
     if (!slot) {
         jax_run_meets_memory(record, address, bytes);

@@ -11,6 +11,7 @@
 #include "capture/jax/jax.h"
 #include "capture/python/python.h"
 #include "capture/site.h"
+#include "observer/observer.h"
 
 enum { MOST_WAITING_SPANS = 64, FIRST_PIECE_CAPACITY = 128, NO_LEDGER = -1 };
 
@@ -102,12 +103,21 @@ static void learn_device(struct record *record, int ledger)
     run.has_unplaced_pieces = false;
 }
 
+static void set_queued(struct record *record, int64_t span, bool is_queued)
+{
+    struct observer_cell *cell = record->observer ? cell_find_span(record->observer, span) : NULL;
+    if (cell) {
+        cell->span.is_queued = is_queued;
+    }
+}
+
 /* The output's buffer may be gone by now, and a copy into it comes before the run's first edge. */
-void jax_run_takes_span(uint64_t pending_key)
+void jax_run_takes_span(struct record *record, uint64_t pending_key)
 {
     for (size_t at = 0; at < runs->waiting_count; at++) {
         if (runs->waiting[at].output_key == pending_key) {
             runs->waiting[at].run = &run;
+            set_queued(record, runs->waiting[at].span, false);
         }
     }
 }
@@ -170,7 +180,7 @@ static void end_finished_pieces(struct record *record)
     runs->piece_count = kept;
 }
 
-void jax_runs_note_output(uint64_t key)
+void jax_runs_note_output(struct record *record, uint64_t key)
 {
     struct jax_dispatch *dispatch = jax_dispatch;
     if (dispatch->has_new_output) {
@@ -185,6 +195,7 @@ void jax_runs_note_output(uint64_t key)
         dispatch->failures_before == runs->early_failures &&
         runs->waiting_count < MOST_WAITING_SPANS) {
         runs->waiting[runs->waiting_count++] = (struct waiting_span){dispatch->span, key, running};
+        set_queued(record, dispatch->span, !running);
         dispatch->span = 0;
     }
 }
