@@ -13,6 +13,8 @@ from pathlib import Path
 
 import overhead
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 MEMTALLY = BUILD / "bin" / "memtally"

@@ -1,5 +1,9 @@
+import os
+
 import pytest
 from harness import Sandbox
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture
