@@ -48,7 +48,7 @@ static bool check_records(const struct layout *layout)
 static void check_limit(const struct layout *layout)
 {
     struct os_remaining remaining;
-    os_remaining_memory(&remaining);
+    os_remaining_memory(&remaining, true);
     layout_paragraph(layout, LAYOUT_STRONG, "", "Limit");
     if (remaining.kind == OS_LIMIT_UNKNOWN) {
         layout_paragraph(layout, LAYOUT_WARNING, UNSURE, "No limit on memory can be read.");

@@ -41,7 +41,8 @@ struct os_remaining {
     char where[OS_LIMIT_WHERE_BYTES];
 };
 
-void os_remaining_memory(struct os_remaining *remaining);
+/* Unless `thorough`, it may overlook a limit that was first set in the last second. */
+void os_remaining_memory(struct os_remaining *remaining, bool thorough);
 
 /* The name that users see, in JSON and in the bindings. */
 static inline const char *os_limit_name(uint32_t kind)

@@ -251,7 +251,7 @@ void process_set_device_limit(process_device_limit *limit)
 
 void process_remaining_memory(struct os_remaining *remaining, bool may_wait)
 {
-    os_remaining_memory(remaining);
+    os_remaining_memory(remaining, may_wait);
     process_device_limit *limit = process->device_limit;
     if (limit) {
         limit(remaining, may_wait);

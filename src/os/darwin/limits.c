@@ -55,8 +55,9 @@ static void read_machine(struct os_remaining *remaining)
     mach_port_deallocate(mach_task_self(), host);
 }
 
-void os_remaining_memory(struct os_remaining *remaining)
+void os_remaining_memory(struct os_remaining *remaining, bool thorough)
 {
+    (void)thorough;
 #if TARGET_OS_IPHONE && !TARGET_OS_SIMULATOR && !TARGET_OS_MACCATALYST
     /* 0 means either that the limit has been passed or that there is none, as for a daemon. */
     static _Atomic bool has_limit;

@@ -12,7 +12,7 @@ enum { TEXT_BYTES = 4096 };
 
 /* v1 writes "no limit" as the largest whole number of pages. */
 #define NO_LIMIT (UINT64_C(1) << 62)
-/* A process can be moved to another cgroup. */
+/* A process can be moved to another cgroup, and a cgroup can be given a limit. */
 #define FIND_AGAIN_NS UINT64_C(1000000000)
 
 /* Shared memory is on the anonymous lists, so it is rightly left out of the cache here. */
@@ -121,23 +121,28 @@ static void add_level(struct level *level, const struct dialect *dialect, size_t
     }
 }
 
-static void add_cgroups(const char *root, const struct cgroup *cgroup, struct level *level,
+static void add_cgroups(const char *root, const struct cgroup *cgroup,
                         struct os_remaining *remaining)
 {
+    if (cgroup->state != CGROUP_V1 && cgroup->state != CGROUP_V2) {
+        remaining->partial |= cgroup->state == CGROUP_HIDDEN;
+        return;
+    }
+    struct level level;
     const struct dialect *dialect = cgroup->state == CGROUP_V1 ? &V1 : &V2;
-    level->length = strlen(cgroup->folder);
-    memcpy(level->path, cgroup->folder, level->length);
+    level.length = strlen(cgroup->folder);
+    memcpy(level.path, cgroup->folder, level.length);
     for (;;) {
-        bool is_top = level->length <= cgroup->mount_length;
+        bool is_top = level.length <= cgroup->mount_length;
         /* The real root of v1 cannot have a limit, and its memory.stat sums the whole machine. */
-        if (is_top && dialect == &V1 && read_file(level, "cgroup.sane_behavior")) {
+        if (is_top && dialect == &V1 && read_file(&level, "cgroup.sane_behavior")) {
             return;
         }
-        add_level(level, dialect, strlen(root), is_top, remaining);
+        add_level(&level, dialect, strlen(root), is_top, remaining);
         if (is_top) {
             return;
         }
-        level->length = (size_t)((char *)memrchr(level->path, '/', level->length) - level->path);
+        level.length = (size_t)((char *)memrchr(level.path, '/', level.length) - level.path);
     }
 }
 
@@ -148,22 +153,23 @@ static bool read_system_file(const char *root, const char *name, char text[TEXT_
     return proc_read(path, text, TEXT_BYTES) > 0;
 }
 
-void limits_read_shared(const char *root, const struct cgroup *cgroup,
-                        struct os_remaining *remaining)
+static void add_machine(const char *root, struct os_remaining *remaining)
 {
-    *remaining = (struct os_remaining){.bytes = FORMAT_UNKNOWN,
-                                       .limit_bytes = FORMAT_UNKNOWN,
-                                       .partial = cgroup->state == CGROUP_HIDDEN};
-    struct level level;
-    if (cgroup->state == CGROUP_V1 || cgroup->state == CGROUP_V2) {
-        add_cgroups(root, cgroup, &level, remaining);
-    }
-    read_system_file(root, "meminfo", level.text);
-    uint64_t total = proc_field(level.text, "MemTotal:");
-    uint64_t available = proc_field(level.text, "MemAvailable:");
+    char text[TEXT_BYTES];
+    read_system_file(root, "meminfo", text);
+    uint64_t total = proc_field(text, "MemTotal:");
+    uint64_t available = proc_field(text, "MemAvailable:");
     if (available <= total) {
         tighten(remaining, OS_LIMIT_MACHINE, total, total - available, "/proc/meminfo");
     }
+}
+
+void limits_read_shared(const char *root, const struct cgroup *cgroup,
+                        struct os_remaining *remaining)
+{
+    *remaining = (struct os_remaining){.bytes = FORMAT_UNKNOWN, .limit_bytes = FORMAT_UNKNOWN};
+    add_cgroups(root, cgroup, remaining);
+    add_machine(root, remaining);
 }
 
 static bool is_unlimited(uint32_t pid, unsigned resource)
@@ -172,7 +178,7 @@ static bool is_unlimited(uint32_t pid, unsigned resource)
     return prlimit((pid_t)pid, resource, NULL, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
 }
 
-void limits_add_own(const char *root, uint32_t pid, struct os_remaining *remaining)
+static void add_commit_limit(const char *root, struct os_remaining *remaining)
 {
     char text[TEXT_BYTES];
     if (read_system_file(root, "sys/vm/overcommit_memory", text) && text[0] == '2') {
@@ -180,6 +186,11 @@ void limits_add_own(const char *root, uint32_t pid, struct os_remaining *remaini
         tighten(remaining, OS_LIMIT_COMMIT, proc_field(text, "CommitLimit:"),
                 proc_field(text, "Committed_AS:"), "vm.overcommit_memory");
     }
+}
+
+static void add_resource_limits(const char *root, uint32_t pid, struct os_remaining *remaining)
+{
+    char text[TEXT_BYTES];
     if (!*root && is_unlimited(pid, RLIMIT_AS) && is_unlimited(pid, RLIMIT_DATA)) {
         return;
     }
@@ -192,29 +203,59 @@ void limits_add_own(const char *root, uint32_t pid, struct os_remaining *remaini
     tighten(remaining, OS_LIMIT_DATA, data, proc_field(text, "VmData:"), "ulimit -d");
 }
 
+void limits_add_own(const char *root, uint32_t pid, struct os_remaining *remaining)
+{
+    add_commit_limit(root, remaining);
+    add_resource_limits(root, pid, remaining);
+}
+
+/* What seldom changes. Most of a reading's time would go on limits that are not set. */
+struct surroundings {
+    struct cgroup cgroup;
+    bool cgroup_is_unlimited;
+    bool commit_is_unlimited;
+};
+
+static void look_around(struct surroundings *found)
+{
+    struct os_remaining in_cgroup = {.bytes = FORMAT_UNKNOWN};
+    struct os_remaining in_commit = {.bytes = FORMAT_UNKNOWN};
+    cgroup_find("", 0, &found->cgroup);
+    add_cgroups("", &found->cgroup, &in_cgroup);
+    add_commit_limit("", &in_commit);
+    found->cgroup_is_unlimited = in_cgroup.bytes == FORMAT_UNKNOWN && !in_cgroup.partial;
+    found->commit_is_unlimited = in_commit.bytes == FORMAT_UNKNOWN;
+}
+
 /* Whoever finds the cache busy, as a child forked at the wrong moment always will, goes without. */
-static void find_own_cgroup(struct cgroup *cgroup)
+static void recall_surroundings(struct surroundings *found)
 {
     static atomic_flag busy = ATOMIC_FLAG_INIT;
-    static struct cgroup cached;
+    static struct surroundings cached;
     static uint64_t expires_ns;
     if (atomic_flag_test_and_set(&busy)) {
-        cgroup_find("", 0, cgroup);
+        look_around(found);
         return;
     }
     uint64_t now = os_monotonic_ns();
     if (now >= expires_ns) {
-        cgroup_find("", 0, &cached);
+        look_around(&cached);
         expires_ns = now + FIND_AGAIN_NS;
     }
-    *cgroup = cached;
+    *found = cached;
     atomic_flag_clear(&busy);
 }
 
-void os_remaining_memory(struct os_remaining *remaining)
+void os_remaining_memory(struct os_remaining *remaining, bool thorough)
 {
-    struct cgroup cgroup;
-    find_own_cgroup(&cgroup);
-    limits_read_shared("", &cgroup, remaining);
-    limits_add_own("", 0, remaining);
+    struct surroundings found;
+    recall_surroundings(&found);
+    if (found.cgroup_is_unlimited && !thorough) {
+        found.cgroup.state = CGROUP_ABSENT;
+    }
+    limits_read_shared("", &found.cgroup, remaining);
+    if (!found.commit_is_unlimited || thorough) {
+        add_commit_limit("", remaining);
+    }
+    add_resource_limits("", 0, remaining);
 }

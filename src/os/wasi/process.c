@@ -56,8 +56,9 @@ struct format_resident os_resident(void)
     return (struct format_resident){FORMAT_UNKNOWN, FORMAT_UNKNOWN, FORMAT_UNKNOWN, FORMAT_UNKNOWN};
 }
 
-void os_remaining_memory(struct os_remaining *remaining)
+void os_remaining_memory(struct os_remaining *remaining, bool thorough)
 {
+    (void)thorough;
     uint64_t bytes = figure(host_remaining_bytes());
     *remaining = (struct os_remaining){
         .bytes = bytes,
