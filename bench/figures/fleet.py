@@ -63,7 +63,7 @@ def write_upload(path: Path) -> None:
                     "success": "false" if fails else "true",
                     "error_type": '"MemoryError"' if fails else "null",
                     "time_us": 1_800_000_000_000_000 + process * 10**6 + at * 10**4,
-                    "executions": at * 500,
+                    "executions": min(at, 8) * 500,
                     "duration_ns": draw.getrandbits(24),
                     "left": left,
                     "resident": (1 << 32) - left,
@@ -120,7 +120,7 @@ def measure() -> Iterator[Figure]:
         files = [folder / f"fleet-{n}.db" for n in range(3)]
         yield from shipping("SQLite", [str(file) for file in files], upload, environment)
         yield asking("a million events in SQLite", str(files[0]), 1, environment)
-        yield Figure("Disk for an event in SQLite", files[0].stat().st_size / EVENTS, "bytes", 0)
+        yield Figure("Disk for an event in SQLite", files[0].stat().st_size / EVENTS, "bytes", None)
 
         environment["MEMTALLY_CLICKHOUSE_PASSWORD"] = PASSWORD
         with cluster(folder) as servers:
@@ -129,7 +129,7 @@ def measure() -> Iterator[Figure]:
             yield from shipping("two ClickHouse shards", addresses, upload, environment)
             size = "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = 'first'"
             stored = sum(int(server.query(size)) for server in servers)
-            yield Figure("Disk for an event in ClickHouse", stored / EVENTS, "bytes", 0)
+            yield Figure("Disk for an event in ClickHouse", stored / EVENTS, "bytes", None)
             multiply(servers, "third")
             what = f"{CLICKHOUSE_MILLIONS} million events in two ClickHouse shards"
             yield asking(what, addresses[2], 2, environment)

@@ -44,7 +44,8 @@ static int ship_paths(char *const *paths, size_t count, size_t interval_seconds)
     for (;;) {
         bool is_last = !shipper.follows || shipper.stopping;
         if (!sources_ship(&shipper, paths, count)) {
-            return cli_fail("%s; what was not stored will be sent next time", shipper.error.text);
+            return cli_fail("%s; nothing is lost if you ship the same input again",
+                            shipper.error.text);
         }
         print_result();
         if (is_last) {

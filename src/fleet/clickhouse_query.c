@@ -69,21 +69,42 @@ static struct sum read_sum(struct rows *rows)
     return (struct sum){value, rows_real(rows)};
 }
 
+#define LOAD_COLUMNS                                                                               \
+    "max(cohort) AS c, toFloat64(max(load_weight)) AS w, toFloat64(max(ifNull(executions, 0))"
+
+/* Grouping by load is slow, and only the loads with no final count need it. */
+static char *select_whole_loads(const struct scope *scope)
+{
+    char *finished =
+        must_format("WHERE lane = %d AND load_weight > 0%s", LANE_UNLOAD, scope->until);
+    char *sql = must_format(
+        "SELECT cohort AS c, toFloat64(load_weight) AS w, toFloat64(ifNull(executions, 0)) AS n"
+        " FROM %s FINAL %s UNION ALL SELECT " LOAD_COLUMNS ") AS n"
+        " FROM %s PREWHERE load_id NOT IN (SELECT load_id FROM %s %s)"
+        " WHERE lane != %d AND load_weight > 0%s GROUP BY load_id",
+        scope->events, finished, scope->events, scope->events, finished, LANE_UNLOAD, scope->until);
+    free(finished);
+    return sql;
+}
+
+static char *select_loads_since(const struct scope *scope, int64_t since_us)
+{
+    return must_format("SELECT " LOAD_COLUMNS " - max(ifNull(executions, 0) * (time_us < %" PRId64
+                       "))) AS n"
+                       " FROM %s WHERE load_weight > 0%s"
+                       " GROUP BY load_id HAVING max(time_us) >= %" PRId64,
+                       since_us, scope->events, scope->until, since_us);
+}
+
 /* A chosen load stands for `w` loads, each with the `n` executions that it made in the period. */
 static char *ask_loads(const struct scope *scope)
 {
     int64_t since_us = scope->filter->since_us;
-    char *earlier =
-        must_format(" - max(ifNull(executions, 0) * (time_us < %" PRId64 "))", since_us);
-    char *having = must_format(" HAVING max(time_us) >= %" PRId64, since_us);
-    char *sql = must_format(
-        "SELECT c, sum(w), sum(w * (w - 1)), sum(w * n), sum(w * (w - 1) * n * n) FROM"
-        " (SELECT max(cohort) AS c, toFloat64(max(load_weight)) AS w,"
-        " toFloat64(max(ifNull(executions, 0))%s) AS n"
-        " FROM %s WHERE load_weight > 0%s GROUP BY load_id%s) GROUP BY c",
-        since_us > 0 ? earlier : "", scope->events, scope->until, since_us > 0 ? having : "");
-    free(earlier);
-    free(having);
+    char *loads = since_us > 0 ? select_loads_since(scope, since_us) : select_whole_loads(scope);
+    char *sql = must_format("SELECT c, sum(w), sum(w * (w - 1)), sum(w * n),"
+                            " sum(w * (w - 1) * n * n) FROM (%s) GROUP BY c",
+                            loads);
+    free(loads);
     return sql;
 }
 
@@ -96,9 +117,20 @@ static void read_loads(struct rows *rows, struct totals *totals)
     sum_add(&tallies[UNIT_EXECUTION].total, read_sum(rows));
 }
 
+/* PREWHERE spares FINAL the clean endings, but keeps every copy of the others. */
+static char *select_failed(const struct scope *scope, const char *condition)
+{
+    return must_format(
+        "%s FINAL PREWHERE process_id IN (SELECT process_id FROM %s WHERE failed AND %s)"
+        " WHERE failed AND %s%s",
+        scope->events, scope->events, condition, condition, scope->within);
+}
+
 static char *ask_failures(const struct scope *scope)
 {
     struct bytes sql = {0};
+    char *spans = must_format("lane IN (%d, %d) AND step > 0", LANE_FAILED, LANE_END);
+    char *failed = select_failed(scope, spans);
     bytes_print(&sql, "SELECT c");
     for (int at = 0; at < 2 * UNIT_RUN; at++) {
         bytes_print(&sql, ", sum(y%d), sum(y%d * y%d)", at, at, at);
@@ -111,9 +143,10 @@ static char *ask_failures(const struct scope *scope)
                 " FROM (SELECT load_id, cohort, oom, step = %d AS compiling,"
                 " toFloat64(weight) * `count` AS spans,"
                 " toFloat64(if(weight > 1 AND load_weight > 1, load_weight, 1)) AS loads"
-                " FROM %s FINAL WHERE lane IN (%d, %d) AND failed AND step > 0%s)"
-                " GROUP BY load_id) GROUP BY c",
-                MEMTALLY_EVENT_COMPILE, scope->events, LANE_FAILED, LANE_END, scope->within);
+                " FROM %s) GROUP BY load_id) GROUP BY c",
+                MEMTALLY_EVENT_COMPILE, failed);
+    free(spans);
+    free(failed);
     return sql.data;
 }
 
@@ -167,7 +200,6 @@ static void read_runs(struct rows *rows, struct totals *totals)
     totals->lost_records += rows_real(rows);
 }
 
-/* PREWHERE spares FINAL the clean endings, but keeps every copy of the others. */
 static char *ask_deaths(const struct scope *scope)
 {
     static const char *const NUMBERS[] = {DEATH_NUMBERS};
@@ -180,11 +212,11 @@ static char *ask_deaths(const struct scope *scope)
     for (size_t at = 0; at < DEATH_TEXT_COUNT; at++) {
         bytes_print(&sql, ", `%s`", TEXTS[at]);
     }
-    bytes_print(&sql,
-                "), (oom, time_us, process_id)) FROM %s FINAL"
-                " PREWHERE process_id IN (SELECT process_id FROM %s WHERE lane = %d AND failed)"
-                " WHERE lane = %d AND failed%s GROUP BY death",
-                scope->events, scope->events, LANE_END, LANE_END, scope->within);
+    char *endings = must_format("lane = %d", LANE_END);
+    char *failed = select_failed(scope, endings);
+    bytes_print(&sql, "), (oom, time_us, process_id)) FROM %s GROUP BY death", failed);
+    free(endings);
+    free(failed);
     return sql.data;
 }
 

@@ -202,7 +202,7 @@ void event_derive_keys(struct event *event)
     if (event->lane <= LANE_UNLOAD) {
         derive_bins(event);
     }
-    if (!event->load_id && (event->step || event->lane == LANE_UNLOAD)) {
+    if (!event->load_id && (event->step || event->load_weight || event->lane == LANE_UNLOAD)) {
         event->load_id = (int64_t)hash_number(name, (uint64_t)event->process_id);
     }
 }

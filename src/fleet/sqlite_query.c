@@ -19,6 +19,8 @@ struct chosen_load {
     int64_t executions;
     int64_t earlier_executions;
     bool is_in_period;
+    /* Its final count has been added, and says all. */
+    bool is_counted;
 };
 
 struct failed_load {
@@ -45,9 +47,24 @@ static void raise_to(int64_t *number, int64_t other)
     *number = other > *number ? other : *number;
 }
 
+static void add_chosen(struct totals *totals, int64_t cohort, double weight, double executions)
+{
+    struct tally *tallies = totals_cohort(totals, cohort)->tallies;
+    for (enum unit unit = 0; unit < UNIT_RUN; unit++) {
+        double size = unit == UNIT_EXECUTION ? executions : 1;
+        sum_add(&tallies[unit].total,
+                (struct sum){weight * size, weight * (weight - 1) * size * size});
+    }
+}
+
 static void count_executions(struct scan *scan, sqlite3_value **arguments, bool is_in_period)
 {
     struct chosen_load *load = table_item(&scan->chosen, ARGUMENT(load_id), sizeof *load);
+    if (ARGUMENT(lane) == LANE_UNLOAD && !scan->filter->since_us) {
+        add_chosen(scan->totals, ARGUMENT(cohort), (double)ARGUMENT(load_weight),
+                   (double)ARGUMENT(executions));
+        load->is_counted = true;
+    }
     raise_to(&load->cohort, ARGUMENT(cohort));
     raise_to(&load->weight, ARGUMENT(load_weight));
     raise_to(&load->executions, ARGUMENT(executions));
@@ -118,13 +135,9 @@ static void add_loads(struct scan *scan)
 {
     for (size_t at = 0; at < scan->chosen.count; at++) {
         const struct chosen_load *load = (struct chosen_load *)scan->chosen.items + at;
-        struct tally *tallies = totals_cohort(scan->totals, load->cohort)->tallies;
-        double weight = load->is_in_period ? (double)load->weight : 0;
-        for (enum unit unit = 0; unit < UNIT_RUN; unit++) {
-            double size =
-                unit == UNIT_EXECUTION ? (double)(load->executions - load->earlier_executions) : 1;
-            sum_add(&tallies[unit].total,
-                    (struct sum){weight * size, weight * (weight - 1) * size * size});
+        if (load->is_in_period && !load->is_counted) {
+            add_chosen(scan->totals, load->cohort, (double)load->weight,
+                       (double)(load->executions - load->earlier_executions));
         }
     }
     for (size_t at = 0; at < scan->failed.count; at++) {
@@ -159,7 +172,7 @@ static bool scan_events(sqlite3 *database, struct scan *scan)
     for (size_t at = 0; at < COUNT_OF(OF_ENDINGS); at++) {
         bytes_print(&sql, ", CASE lane WHEN %d THEN %s END", LANE_END, OF_ENDINGS[at]);
     }
-    bytes_print(&sql, ") FROM events WHERE time_us < ?");
+    bytes_print(&sql, ") FROM events WHERE time_us <= ?");
     write_choice(&sql, "name", &filter->models);
     write_choice(&sql, "release", &filter->releases);
     write_choice(&sql, "device_class", &filter->device_classes);
@@ -175,7 +188,7 @@ static bool scan_events(sqlite3 *database, struct scan *scan)
         return false;
     }
     int parameter = 1;
-    sqlite3_bind_int64(query, parameter, filter->until_us);
+    sqlite3_bind_int64(query, parameter, filter->until_us - (filter->until_us != INT64_MAX));
     const struct filter_list *lists[] = {&filter->models, &filter->releases,
                                          &filter->device_classes, &filter->tags};
     for (size_t list = 0; list < COUNT_OF(lists); list++) {

@@ -4,6 +4,7 @@ import gzip
 import random
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from chdb import session
@@ -103,6 +104,58 @@ def test_a_period_has_only_its_own_executions(box, store):
     ]
     answer = answer_to(box, store, events, "--since", "2026-01-02", "--until", "2026-01-03")
     assert answer["models"][0]["execution"]["total"] == 15_000
+
+
+def test_a_load_counts_once_with_or_without_its_final_count(box, store):
+    def logged(load, number, executions, **fields):
+        names = {"id": f"{load:016x}{number:016x}", "load_id": f"{load:016x}"}
+        return event(load, **names, load_weight=10, executions=executions, **fields)
+
+    events = [logged(load, n, 500 * n) for load in (1, 2) for n in (1, 2)]
+    events += [logged(1, 3, 1200, kind="unload", reason="final_count")]
+    ship(box, "--to", store, upload(box, events, "copy.jsonl"))
+    for period in [], ["--since", "2025-01-01"]:
+        (model,) = answer_to(box, store, events, *period)["models"]
+        assert (model["load"]["total"], model["execution"]["total"]) == (20, 22_000)
+
+
+def test_extreme_figures_give_one_answer(box, cluster):
+    draw = random.Random(1)
+
+    def extreme():
+        return draw.choice([0, 1, 2, 127, 128, 1 << 31, 1 << 62, (1 << 63) - 1])
+
+    events = [
+        event(
+            draw.getrandbits(64),
+            **{
+                key: extreme()
+                for key in ("time_us", "weight", "count", "load_weight", "executions")
+            },
+            kind=draw.choice(["compile", "execute", "unload", "end", "phase"]),
+            name=str(number % 100),
+            release=str(number % 3),
+            success=draw.random() < 0.5,
+            error_type="MemoryError",
+            peak={"array_bytes": extreme()},
+            before={"remaining_bytes": extreme(), "resident_bytes": extreme()},
+        )
+        for number in range(600)
+    ]
+    answer = answer_to(box, "store.db", events)
+    assert answer["events"] == 600 and answer_to(box, cluster, events) == answer
+    for model in answer["models"]:
+        rate = model["execution"]["oom_rate"]
+        assert not rate or 0 <= rate["low"] <= rate["estimate"] <= rate["high"] <= 1
+
+
+def test_shippers_may_start_together_on_a_new_store(box, store):
+    paths = [
+        upload(box, [event(n) for n in range(at, at + 100)], f"{at}.jsonl") for at in range(1, 5)
+    ]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda path: ship(box, "--to", store, path), paths))
+    assert ask(box, "--from", store)["events"] == 103
 
 
 def test_users_text_stays_text(box, store):

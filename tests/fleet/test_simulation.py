@@ -149,3 +149,14 @@ def test_the_default_sampling_gives_an_interval_that_holds_the_truth(box):
     assert (
         rate["low"] < true["execution_ooms"] / true["executions"] < rate["high"] < 3 * rate["low"]
     )
+
+
+def test_among_equal_releases_none_is_blamed_and_the_intervals_hold(box):
+    path = box.folder / "upload.jsonl"
+    for release in range(60):
+        simulate(box, path, "ranker", 300, 0.001, seed=release, release=release, sample_loads=20)
+    ship(box, path)
+    answer = ask(box)
+    rates = [row["execution"]["oom_rate"] for row in answer["models"][0]["by_release"]]
+    assert sum(rate["low"] < 0.001 < rate["high"] for rate in rates) >= 54
+    assert answer["regressions"] == []
