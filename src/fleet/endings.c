@@ -227,7 +227,7 @@ void endings_ship(struct shipper *shipper, const struct analysis *analysis,
     const struct analysis_process *subject = is_over ? subject_of(analysis) : NULL;
     for (size_t at = 0; at < analysis->process_count; at++) {
         const struct analysis_process *process = &analysis->processes[at];
-        if (process == subject || is_worker_death(process)) {
+        if (is_worker_death(process) || process == subject) {
             ship_ending(shipper, analysis, process,
                         (struct telling){authority, process != subject, lost_events});
         }

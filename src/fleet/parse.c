@@ -168,7 +168,7 @@ static bool parse_id(const char *text, int64_t *words, size_t count)
         return false;
     }
     for (size_t at = 0; at < 16 * count; at++) {
-        uint64_t digit = (uint64_t)((text[at] & 15) + (text[at] > '9' ? 9 : 0));
+        uint64_t digit = (uint64_t)(text[at] & 15) + (text[at] > '9' ? 9 : 0);
         words[at / 16] = (int64_t)((uint64_t)words[at / 16] << 4 | digit);
     }
     return true;

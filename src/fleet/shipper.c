@@ -53,7 +53,7 @@ static bool wait_to_retry(struct shipper *shipper, double began, unsigned failur
     while (now() < until && (!shipper->stopping || now() < began + SHORT_PATIENCE)) {
         usleep(NAP_MICROSECONDS);
     }
-    return now() >= until || !shipper->error.wait_seconds;
+    return now() >= until || shipper->error.wait_seconds <= 0;
 }
 
 /* Delivers a batch or, given none, connects. */

@@ -5,6 +5,8 @@ import gzip
 import json
 import os
 import pty
+import random
+import re
 import subprocess
 import time
 
@@ -112,6 +114,27 @@ def test_endless_input_is_refused_under_a_cap_on_memory_and_time(box, source, ca
     result = box.execute("sh", "-c", f"{source} | {capped}")
     assert result.returncode == 1 and cause in result.stderr
     assert len(result.stderr.splitlines()) < 1010
+
+
+def test_lines_keep_their_numbers_across_every_buffer_boundary(box):
+    draw = random.Random(1)
+    text, bad = "", []
+    for number in range(1, 301):
+        length = draw.choice([1, 1000, 65_000, 65_537, 300_000])
+        is_bad = length > 65_536 or draw.random() < 0.3
+        line = draw.choice("x\0") * length if is_bad else json.dumps(event(number, x="x" * length))
+        text += line + draw.choice(["\n", "\r\n", "\r"])
+        bad += [number] * is_bad
+    (box.folder / "long.jsonl").write_bytes(text.encode())
+    complaints = ship(box, "long.jsonl", status=1).stderr
+    assert [int(number) for number in re.findall(r", line (\d+):", complaints)] == bad
+    assert {row["process_id"] for row in stored(box)} == set(range(1, 301)) - set(bad)
+
+    # With an odd and an even start, one of these has a CRLF split over two reads.
+    for start in b"", b" ":
+        blank = (b"\r\n" * 90_000 + CLEAN) * 2
+        (box.folder / "crlf.jsonl").write_bytes(start + blank + b"bad")
+        assert "line 180007:" in ship(box, "crlf.jsonl", status=1).stderr
 
 
 def test_only_what_is_new_is_sent(box):
