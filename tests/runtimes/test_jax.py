@@ -28,6 +28,27 @@ def test_the_peak_has_temp_space_and_names_the_function(box):
     assert (temp["operation"], temp["line"]) == ("median", box.line_of("wait(median"))
 
 
+@pytest.mark.parametrize("donated", [(), (0,)])
+def test_temp_space_names_its_function_when_later_ones_are_queued(box, donated):
+    box.python(
+        program(f"""
+        @jax.jit
+        def heavy(x):
+            return jnp.sort(jnp.tile(x, 16))[:1024]
+        light = jax.jit(jnp.cos, donate_argnums={donated})
+        x = wait(jnp.arange(1 << 16, 0, -1.0))
+        wait(light(heavy(jnp.sort(x))))
+        ballast = wait(jnp.ones(1 << 18))
+        y = heavy(jnp.sort(jnp.sort(x)))
+        y = light(y)
+        wait(y)
+        """)
+    )
+    temp = groups(box.report("--at", "peak"), role="temporary")[0]
+    assert temp["bytes"] >= 4 * MIB
+    assert (temp["operation"], temp["line"]) == ("heavy", box.line_of("y = heavy"))
+
+
 def test_temp_space_is_on_the_device_that_runs_and_is_gone_after_a_wait(box):
     box.python(
         program("""

@@ -79,7 +79,7 @@ void jax_run_meets_buffer(struct record *record, const struct format_slot *slot,
 /* This thread has met new memory that no buffer holds, or none yet. */
 void jax_run_meets_memory(struct record *record, uint64_t address, uint64_t bytes);
 /* This thread's dispatch has an output that is not a donated input, with the row's key. */
-void jax_runs_note_output(struct record *record, uint64_t key);
+void jax_runs_note_output(struct record *record, uint64_t key, format_ref site);
 bool jax_runs_are_queued(void);
 
 /* ---- calls.c ---- */

@@ -83,7 +83,7 @@ void jax_claim_memory(struct record *record, struct jax_future *future, struct r
     struct format_slot *slot = jax_find_row(record, row->address);
     bool is_donated = slot && slot->writer_state == JAX_ROW_OF_BUFFER;
     if (jax_dispatch && !is_donated) {
-        jax_runs_note_output(record, row->address);
+        jax_runs_note_output(record, row->address, row->site);
     }
     if (slot && slot->writer_state == JAX_ROW_OF_RUN) {
         describe(slot, row);

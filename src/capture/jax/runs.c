@@ -15,6 +15,13 @@
 
 enum { MOST_WAITING_SPANS = 64, FIRST_PIECE_CAPACITY = 128, NO_LEDGER = -1 };
 
+/* What a queued run is, and which line asked for it. */
+struct origin {
+    const struct xla_function *function;
+    /* In the record's memo, since a ref does not outlast the reclaiming of nodes. */
+    uint64_t site_key;
+};
+
 struct run {
     /* How many changes of the rounding mode are open, from the run's own on. */
     unsigned depth;
@@ -24,6 +31,8 @@ struct run {
     int ledger;
     /* The address of one of its outputs, whose row says what is running and from where; or 0. */
     uint64_t output;
+    /* Known if its span was waiting. By then an output may have been dropped or donated. */
+    struct origin origin;
 };
 
 /* New memory that no buffer held when its run began: temp space, or an output not yet seen. */
@@ -42,6 +51,7 @@ struct waiting_span {
     uint64_t output_key;
     /* NULL until the run begins. */
     const struct run *run;
+    struct origin origin;
 };
 
 static _Thread_local struct run run;
@@ -78,7 +88,10 @@ static void place(struct record *record, struct piece *piece)
                                 .role = FORMAT_ROLE_TEMPORARY,
                                 .writer_state = JAX_ROW_OF_RUN};
     const struct format_slot *output = run.output ? jax_find_row(record, run.output) : NULL;
-    if (output) {
+    if (run.origin.function) {
+        row.site = record_recall(record, run.origin.site_key);
+        row.operation = xla_store_function(record, run.origin.function);
+    } else if (output) {
         row.site = output->site;
         row.operation = output->operation;
     } else {
@@ -117,6 +130,7 @@ void jax_run_takes_span(struct record *record, uint64_t pending_key)
     for (size_t at = 0; at < runs->waiting_count; at++) {
         if (runs->waiting[at].output_key == pending_key) {
             runs->waiting[at].run = &run;
+            run.origin = runs->waiting[at].origin;
             set_queued(record, runs->waiting[at].span, false);
         }
     }
@@ -180,7 +194,17 @@ static void end_finished_pieces(struct record *record)
     runs->piece_count = kept;
 }
 
-void jax_runs_note_output(struct record *record, uint64_t key)
+static struct origin origin_of(struct record *record, const struct xla_function *function,
+                               format_ref site)
+{
+    struct origin origin = {function, record_hash(function->key, site)};
+    if (site && !record_recall(record, origin.site_key)) {
+        record_remember(record, origin.site_key, site);
+    }
+    return origin;
+}
+
+void jax_runs_note_output(struct record *record, uint64_t key, format_ref site)
 {
     struct jax_dispatch *dispatch = jax_dispatch;
     if (dispatch->has_new_output) {
@@ -194,7 +218,8 @@ void jax_runs_note_output(struct record *record, uint64_t key)
     if ((running || key & CAPTURE_NO_ADDRESS) && dispatch->span > 0 &&
         dispatch->failures_before == runs->early_failures &&
         runs->waiting_count < MOST_WAITING_SPANS) {
-        runs->waiting[runs->waiting_count++] = (struct waiting_span){dispatch->span, key, running};
+        runs->waiting[runs->waiting_count++] = (struct waiting_span){
+            dispatch->span, key, running, origin_of(record, dispatch->function, site)};
         set_queued(record, dispatch->span, !running);
         dispatch->span = 0;
     }
@@ -233,6 +258,7 @@ static void finish_run(void)
     if (run.has_unplaced_pieces) {
         learn_device(record, first_ledger);
     }
+    run.origin.function = NULL;
     for (size_t at = 0; at < runs->piece_count; at++) {
         if (runs->pieces[at].run == &run) {
             runs->pieces[at].run = NULL;
