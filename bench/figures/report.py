@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from benchmark import BUILD, LAUNCHES, MEMTALLY, Figure, median_of, scratch_environment
+from benchmark import BUILD, LAUNCHES, MEMTALLY, RUN, Figure, median_of, scratch_environment
 from playwright.sync_api import sync_playwright
 
 CASES = (
@@ -19,11 +19,10 @@ CASES = (
     ("a million buffers, all distinct", 1_000_000, 1_000_000, 1000),
 )
 FORMATS = "pprof", "perfetto", "torch-snapshot", "prometheus"
-REPEATS = min(max(LAUNCHES, 2), 5)
+REPEATS = min(LAUNCHES, 5)
 
 
 def milliseconds_and_mib(words: Sequence[str], environment: dict[str, str]) -> tuple[float, float]:
-    # A child's peak starts from its parent's, so this process imports nothing large.
     start = time.perf_counter()
     with subprocess.Popen([MEMTALLY, *words], env=environment, stdout=subprocess.DEVNULL) as child:
         _, status, usage = os.wait4(child.pid, 0)
@@ -93,14 +92,14 @@ def time_commands(name: str, goal: float, environment: dict[str, str]) -> Iterat
         yield figure
         if is_large and command == "report":
             yield median_of(f"report's peak memory, {name}", peaks, "MiB", 300)
-    yield Figure(f"The page's size, {name}", page.stat().st_size / 1e6, "MB", 0, 2)
+    yield Figure(f"The page's size, {name}", page.stat().st_size / 1e6, "MB", None, 2)
     yield median_of(f"Opening the page, {name}", list(opening_times(page)), "ms", 1000)
 
 
 def measure() -> Iterator[Figure]:
     for name, count, shapes, goal in CASES:
         program = BUILD / "bench" / "fill_record"
-        command = [str(word) for word in (MEMTALLY, "run", "--", program, count, shapes)]
+        command = [str(word) for word in (*RUN, program, count, shapes)]
         with scratch_environment() as environment:
             with subprocess.Popen(
                 command,

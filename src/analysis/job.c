@@ -145,7 +145,8 @@ static void note_gaps(struct analysis *analysis)
 /* No estimate may exceed this, which is what all processes would hold if they peaked together. */
 static uint64_t sum_of_peaks(const struct analysis *analysis)
 {
-    uint64_t sum = analysis->job.watch->retired_count ? FORMAT_UNKNOWN : 0;
+    const struct reader_watch *watch = analysis->job.watch;
+    uint64_t sum = watch && watch->retired_count ? FORMAT_UNKNOWN : 0;
     for (size_t at = 0; at < analysis->process_count; at++) {
         if (__builtin_add_overflow(sum, analysis->processes[at].host.peak_resident_bytes, &sum)) {
             return FORMAT_UNKNOWN;

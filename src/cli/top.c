@@ -248,11 +248,12 @@ static int run_top(int count, char **arguments)
     int status;
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO)) {
         status = cli_fail("top needs a terminal; `memtally report` reads a live run without one");
-    } else if ((error = take_reading(&top.summary, path)) ||
-               (error = take_reading(&top.listing, path))) {
-        status = cli_fail_with(error);
     } else {
-        status = show(&top);
+        error = take_reading(&top.summary, path);
+        error = error ? error : take_reading(&top.listing, path);
+        status = top.summary.analysis && top.listing.analysis ? show(&top) : cli_fail_with(error);
+    }
+    if (top.listing.analysis) {
         analysis_free(top.listing.analysis);
     }
     if (top.summary.analysis) {

@@ -331,7 +331,7 @@ static json_t *spans_json(struct html_report *report, const struct analysis *ana
         qsort(list.intervals, list.count, sizeof *list.intervals, longest_first);
     }
     report->room = SPAN_ROOM;
-    for (size_t at = 0; at < list.count && report->room >= 0; at++) {
+    for (size_t at = 0; list.intervals && at < list.count && report->room >= 0; at++) {
         const struct interval *span = &list.intervals[at];
         append(report, spans,
                json_pack("{so si ss so so so so sb sb}", "pid",
@@ -382,8 +382,9 @@ struct html_report *html_begin(const struct analysis *analysis)
 
 void html_finish(FILE *out, struct html_report *report)
 {
-    static const char *const assets[] = {"report.css", "chart.js",     "frames.js", "flame.js",
-                                         "groups.js",  "breakdown.js", "timeline.js", "report.js", NULL};
+    static const char *const assets[] = {"report.css",  "chart.js",  "frames.js",
+                                         "flame.js",    "groups.js", "breakdown.js",
+                                         "timeline.js", "report.js", NULL};
     page_write(out, report->title, assets, report->data);
     json_decref(report->data);
     dictionary_free(&report->texts);

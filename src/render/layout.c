@@ -61,12 +61,18 @@ static size_t step(const char **text)
     if (!utf8) {
         utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     }
+    /* Not with mbtowc, since a minimal image has no such locale. Each character then takes one. */
+    const unsigned char *bytes = (const unsigned char *)*text;
+    size_t length = 1;
+    uint32_t character = 0;
+    for (; length < 4 && (bytes[length] & 0xC0) == 0x80; length++) {
+        character = character << 6 | (bytes[length] & 0x3FU);
+    }
+    character |= (*bytes & (0x7FU >> length)) << (6 * (length - 1));
+    *text += length;
     locale_t previous = uselocale(utf8);
-    wchar_t character = 0;
-    int length = mbtowc(&character, *text, MB_CUR_MAX);
-    int width = wcwidth(character);
+    int width = wcwidth((wchar_t)character);
     uselocale(previous);
-    *text += length > 0 ? length : 1;
     return width < 0 ? 1 : (size_t)width;
 }
 
