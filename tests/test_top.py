@@ -20,7 +20,9 @@ class Terminal:
         return self.box.execute(*command, env={"SHELL": "/bin/sh"}).stdout
 
     def start(self):
-        command = f"{shlex.quote(str(MEMTALLY))} top; echo ended with $?; read line"
+        command = (
+            f"LINES=24 COLUMNS=80 {shlex.quote(str(MEMTALLY))} top; echo ended with $?; read line"
+        )
         self.tmux("new-session", "-d", "-x", "100", "-y", "30", command)
 
     def press(self, *keys):

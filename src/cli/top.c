@@ -208,6 +208,9 @@ static int show(struct top *top)
 {
     /* Reports are UTF-8 whatever the locale says. */
     setlocale(LC_CTYPE, "C.UTF-8");
+    /* If exported, these would fix the size through any resize. */
+    unsetenv("LINES");
+    unsetenv("COLUMNS");
     SCREEN *terminal = newterm(NULL, stdout, stdin);
     if (!terminal) {
         return cli_fail("this terminal's type is not known; try TERM=xterm");

@@ -202,7 +202,7 @@ static void add_gpus(struct screen *screen, const struct analysis *listing, size
 void screen_add_summary(struct screen *screen, const struct analysis *summary,
                         const struct analysis *listing, size_t rows)
 {
-    enum { USUAL_ROWS = 10 };
+    enum { USUAL_ROWS = 8 };
     add_words(screen, analysis_ended_badly(&summary->end) ? LAYOUT_ALARM : LAYOUT_STRONG, 1,
               render_headline(summary));
     add_room(screen, summary->job.limit);
