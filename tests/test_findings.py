@@ -138,6 +138,7 @@ def test_workers_that_copy_their_parents_objects(box):
         assert copies()[0]["cause"] == "worker_copies"
         run.stdin.close()
         run.wait()
+    assert causes(box.report()) == ["worker_copies"]
 
 
 def test_a_model_that_does_not_fit(box):

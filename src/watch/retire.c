@@ -49,8 +49,10 @@ static uint64_t peak_of(const struct watched *process)
 static bool is_small(const struct watched *process)
 {
     bool is_copy = process->entry->flags & WATCH_PROCESS_FORKED && !process->record;
-    return (is_copy ? PUBLISHED(process->entry, peak)->private_bytes : peak_of(process)) <
-           TRIVIAL_RESIDENT_BYTES;
+    /* Copying a parent's pages does not raise resident memory, so the peak may precede it. */
+    uint64_t private_bytes = bytes_max(PUBLISHED(process->entry, peak)->private_bytes,
+                                       PUBLISHED(process->entry, last)->private_bytes);
+    return (is_copy ? private_bytes : peak_of(process)) < TRIVIAL_RESIDENT_BYTES;
 }
 
 static enum interest interest_of(const struct watched *process)
