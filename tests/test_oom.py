@@ -26,9 +26,13 @@ SCENES = """
         kill -9 "$(<bystander.pid)"
         wait $!
     }
+    has_sampled() {
+        memtally report | awk "/^  resident .* MiB/ && \\$(NF - 1) >= $1" | grep -q .
+    }
     with_the_supervisor() {
-        in_cgroup job/step memtally run -- hog touch=$1 sleep=1500 ready await >doomed.pid <>pipe &
+        in_cgroup job/step memtally run -- hog touch=$1 ready await >doomed.pid <>pipe &
         await_file doomed.pid
+        until has_sampled $1; do sleep 0.2; done
         kill -9 $(<"$CGROUPS/job/step/cgroup.procs")
         wait $!
         rm doomed.pid

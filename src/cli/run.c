@@ -1,5 +1,6 @@
 /* memtally run: runs a command under the supervisor, and ends as it did. */
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -109,13 +110,15 @@ static void mention_death(const char *run, const struct runs_status *status, voi
     }
 }
 
-static void keep_house(struct job *job)
+static void *keep_house(void *context)
 {
+    struct job *job = context;
     const char *bad_setting = runs_prune(NULL, job->quiet ? NULL : mention_death, job);
     if (bad_setting) {
         cli_fail("not pruning old runs: %s must be a whole number, not '%s'", bad_setting,
                  getenv(bad_setting));
     }
+    return NULL;
 }
 
 /* Returns true, with its status, once the command has ended. As process 1, reaps orphans too. */
@@ -149,7 +152,12 @@ static int supervise(struct job *job, pid_t command)
         job->preloaded ? launch_obstacle_in_command(*job->command) : WATCH_PROCESS_UNHOOKED;
     supervisor_follow(job->supervisor, command, obstacle, relay.witness);
     supervisor_tick(job->supervisor);
-    keep_house(job);
+    /* On a network file system this can take seconds, which the timeline must not miss. */
+    pthread_t housekeeper;
+    bool has_housekeeper = pthread_create(&housekeeper, NULL, keep_house, job) == 0;
+    if (!has_housekeeper) {
+        keep_house(job);
+    }
     sigset_t all;
     sigfillset(&all);
     for (;;) {
@@ -160,6 +168,9 @@ static int supervise(struct job *job, pid_t command)
         if (number == SIGCHLD && reap(job->supervisor, &relay, &status)) {
             supervisor_finish(job->supervisor);
             relay_close(&relay);
+            if (has_housekeeper) {
+                pthread_join(housekeeper, NULL);
+            }
             return status;
         }
         if (number > 0 && number != SIGCHLD) {
