@@ -305,6 +305,18 @@ def test_one_bad_record_among_several_is_a_gap(box):
     assert "is truncated" in refusal(box, "report", path.parent / "9-9.record")
 
 
+def test_a_corrupt_peak_after_a_fatal_failure_is_refused(box):
+    size = 0x1234567
+    source = f"track(1, {size}); untrack(1); fail(MIB); raise SystemExit(1)"
+    record(box, source, watched=True, status=1)
+    path = only_record(box)
+    before, _, after = path.read_bytes().rpartition(size.to_bytes(8, "little"))
+    path.write_bytes(before + (size - 1).to_bytes(8, "little") + after)
+    assert "is corrupt" in refusal(box, "report", "--at", "peak")
+    page = box.memtally("report", "--html", "report.html")
+    assert page.returncode == 0 and "one moment alone" in page.stderr
+
+
 def test_a_record_that_could_not_grow_says_how_much_is_unlisted(box):
     record(
         box,

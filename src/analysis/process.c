@@ -150,6 +150,7 @@ static void analyse_record(struct analysis *analysis, struct analysis_process *p
     }
     if (!moment_list(process, analysis->options.at)) {
         process->file = NULL;
+        process->failure.fatal = false;
         return;
     }
     names_open(process, &analysis->options);
