@@ -31,8 +31,9 @@ static PJRT_Error *memory_stats(PJRT_Device_MemoryStats_Args *arguments)
     arguments->pool_bytes = 1 << 20;
     arguments->bytes_limit = 1 << 30;
     arguments->pool_bytes_is_set = arguments->bytes_limit_is_set = true;
-    arguments->largest_free_block_bytes = 77;
-    arguments->largest_free_block_bytes_is_set = false;
+    const char *hole = getenv("LARGEST_HOLE");
+    arguments->largest_free_block_bytes = *hole ? strtoll(hole, NULL, 10) : 77;
+    arguments->largest_free_block_bytes_is_set = *hole;
     return NULL;
 }
 

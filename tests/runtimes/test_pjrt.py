@@ -61,14 +61,16 @@ def test_a_c_program_has_its_buffers_spans_and_failure_recorded(box, built, name
     assert report["complete"]
 
 
-def test_a_newer_accelerator_has_its_statistics_beside_the_arrays(box, built):
+@pytest.mark.parametrize(("given", "hole"), [("", None), ("0", None), ("512", 512)])
+def test_a_newer_accelerator_has_its_statistics_beside_the_arrays(box, built, given, hole):
+    box.environment["LARGEST_HOLE"] = given
     totals, report = drive(box, built / "driver", built / "disguise.so", "accelerator")
     assert totals == TOTALS
     device = report["processes"][0]["devices"]["cuda:0"]
     assert device["array_bytes"] == 800
     assert device["pool_bytes_in_use"] == 1024
     assert (device["pool_bytes"], device["bytes_limit"]) == (MIB, GIB)
-    assert device["largest_free_block_bytes"] is None
+    assert device["largest_free_block_bytes"] == hole
 
 
 def test_an_older_plugin_is_counted_as_far_as_its_table_goes(box, built):

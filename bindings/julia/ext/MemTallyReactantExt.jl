@@ -26,9 +26,9 @@ end
 
 function report_pool(ledger::Cint, device::XLA.AbstractDevice)::Nothing
     stats = XLA.allocatorstats(device)
-    figures = (
-        stats.bytes_in_use, stats.pool_bytes, stats.bytes_limit, stats.largest_free_block_bytes
-    )
+    # XLA's GPU allocator gives 0 for this, however empty its pool is.
+    largest_free = iszero(stats.largest_free_block_bytes) ? nothing : stats.largest_free_block_bytes
+    figures = (stats.bytes_in_use, stats.pool_bytes, stats.bytes_limit, largest_free)
     MemTally.report_pool(ledger, something.(figures, UNKNOWN)...)
     return nothing
 end

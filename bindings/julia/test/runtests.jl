@@ -139,7 +139,7 @@ using Reactant.XLA.PJRT: Device, natives
     @test sort(rows()) == [(12, "int32", (3,), "cpu:1"), (12, "int32", (3,), "cuda:0")]
     stats = memory_stats("cuda:0")
     @test (stats["pool_bytes"], stats["pool_bytes_in_use"]) == (MIB, 4096)
-    @test !haskey(stats, "bytes_limit")
+    @test !any(key -> haskey(stats, key), ["bytes_limit", "largest_free_block_bytes"])
     drop(:b, :c)
     @test all(native.is_freed for native in natives)
     @test MemTally.gaps() == []

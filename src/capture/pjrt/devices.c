@@ -63,6 +63,8 @@ void pjrt_refresh_statistics(struct plugin *plugin, void *device)
         plugin->lacks_statistics = true;
         return;
     }
+    /* XLA's GPU allocator gives 0 for this, however empty its pool is. */
+    stats.largest_free_block_bytes.is_set &= stats.largest_free_block_bytes.value != 0;
     struct format_pool pool = {
         .in_use_bytes = figure_of((struct pjrt_optional){stats.bytes_in_use, true}),
         .reserved_bytes = figure_of(stats.pool_bytes),

@@ -18,7 +18,7 @@ module XLA
     function allocatorstats(device::AbstractDevice)
         device.platform == "cpu" && error("UNIMPLEMENTED: GetAllocatorStats is not supported")
         return (;
-            bytes_in_use=4096, pool_bytes=1 << 20, bytes_limit=nothing, largest_free_block_bytes=512
+            bytes_in_use=4096, pool_bytes=1 << 20, bytes_limit=nothing, largest_free_block_bytes=0
         )
     end
 
