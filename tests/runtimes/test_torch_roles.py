@@ -160,3 +160,13 @@ def test_optimizer_state_is_known_within_the_first_step(box):
         """
     )
     assert groups(report, role="optimizer_state", shape=[512, 512])[0]["bytes"] == 2 * MIB
+
+
+def test_roles_outlast_the_interpreters_shutdown(box):
+    box.python("""
+        import torch
+        weight = torch.ones(512, 512, requires_grad=True)
+        losses = [(weight + 1).sin().mean() for _ in range(3)]
+    """)
+    (saved,) = groups(box.report(), role="saved_for_backward")
+    assert saved["bytes"] == 3 * MIB

@@ -103,3 +103,20 @@ def test_torch_compile(box):
         {"kind": "compile", "name": "doomed"},
     ]
     assert "died compiling doomed" in result.stderr
+
+
+def test_checkpointing_adds_no_model_and_no_failure(box):
+    box.python("""
+        import torch, torch.utils.checkpoint
+
+        class Net(torch.nn.Sequential):
+            def forward(self, x):
+                for block, reentrant in zip(self, (False, True)):
+                    x = torch.utils.checkpoint.checkpoint(block, x, use_reentrant=reentrant)
+                return x
+
+        model = Net(torch.nn.Linear(8, 8), torch.nn.Linear(8, 8))
+        for _ in range(3):
+            model(torch.ones(2, 8)).sum().backward()
+    """)
+    assert counts(models_of(box.report())) == {"Net": (0, 3, 0)}

@@ -53,6 +53,10 @@ static struct row_name name_if_saved(const struct format_slot *slot)
 
 static void release_row(struct record *record, struct row_name name)
 {
+    /* Python may strand a tensor as it shuts down, and the report is of the moment before that. */
+    if (record->marks[FORMAT_MARK_EXIT].event) {
+        return;
+    }
     struct format_slot *slot = record_find(record, name.ledger, name.address);
     if (!slot || (uint32_t)slot->born != name.born || !(slot->writer_state & SAVERS_MASK)) {
         return;

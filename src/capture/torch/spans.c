@@ -12,6 +12,18 @@ enum { NAME_BYTES = 256 };
 /* The outermost model that this thread is in. Whatever that calls is part of it. */
 static _Thread_local struct known_model *running;
 
+/* Checkpointing runs parts of a model again in backward, and ends them early with an exception. */
+static bool is_in_backward(void)
+{
+    static int (*current_pass)(void);
+    static bool was_sought;
+    if (!was_sought) {
+        was_sought = true;
+        *(void **)&current_pass = objects_symbol("_ZN5torch8autograd25get_current_graph_task_idEv");
+    }
+    return current_pass && current_pass() != -1;
+}
+
 static inline python_object *execute(struct known_model *known, python_vectorcall *call,
                                      python_object *callable, python_object *const *arguments,
                                      size_t count_and_flag, python_object *keyword_names)
@@ -43,7 +55,7 @@ python_object *torch_call_as_model(python_object *module, const char *name, pyth
                                    size_t count_and_flag, python_object *keyword_names)
 {
     struct known_model *known = NULL;
-    if (!running && !(known = models_find(module))) {
+    if (!running && !is_in_backward() && !(known = models_find(module))) {
         known = meet_module(module, name);
     }
     return execute(known, call, callable, arguments, count_and_flag, keyword_names);
@@ -63,7 +75,7 @@ static python_object *call_function(python_object *function, python_object *cons
                                     size_t count_and_flag, python_object *keyword_names)
 {
     struct known_model *known = NULL;
-    if (!running &&
+    if (!running && !is_in_backward() &&
         frame_evaluator_of(python.PyInterpreterState_Get()) != default_frame_evaluator &&
         !(known = models_find(function))) {
         char name[NAME_BYTES] = "function";
