@@ -81,6 +81,8 @@ static struct event unrecorded_ending(const struct analysis *analysis,
         event.release = labels->release;
         event.device_class = labels->device_class;
         event.tags = labels->tags;
+    } else if (analysis->job.watch) {
+        event.device_class = analysis->job.watch->identity.device_class;
     }
     return event;
 }
@@ -107,9 +109,9 @@ static char *shape_of(const struct analysis_type *type)
     return text.data;
 }
 
-static const char *file_of(const struct analysis_group *group)
+static const char *file_of(const struct analysis_place *place)
 {
-    return group->place.file ? group->place.file : group->place.object;
+    return place->file ? place->file : place->object;
 }
 
 /* These fields and no others may leave the machine. */
@@ -121,7 +123,7 @@ static json_t *describe_group(const struct analysis_group *group)
         analysis_kind_name(group->ledger->kind), "device", private_text(group->ledger->device),
         "bytes", render_json_figure(group->bytes), "count", render_json_figure(group->count),
         "dtype", private_text(group->type.dtype), "shape", private_text(*shape ? shape : NULL),
-        "file", private_text(file_of(group)), "line",
+        "file", private_text(file_of(&group->place)), "line",
         render_json_figure(group->place.line ? group->place.line : FORMAT_UNKNOWN), "module",
         private_text(group->module));
     free(shape);
@@ -138,7 +140,23 @@ static bool belongs_to(const struct analysis_group *group, const struct analysis
     return group->process == process;
 }
 
-/* The site is the largest of the top groups that has a file, or else the largest. */
+/* Returns the text of the shape, to be freed once the event has been added. */
+static char *set_site(struct event *event, const struct analysis_place *place,
+                      const struct analysis_type *type, uint64_t bytes)
+{
+    char *shape = shape_of(type);
+    event->site_file = file_of(place) ? file_of(place) : "";
+    event->site_line = place->line ? (int64_t)place->line : MEMTALLY_UNKNOWN;
+    event->site_dtype = type->dtype ? type->dtype : "";
+    event->site_shape = shape;
+    event->site_bytes = (int64_t)bytes;
+    return shape;
+}
+
+/*
+ * The site is the largest of the top groups that has a file, or else the largest; or the request
+ * that the process died of, if that is larger still.
+ */
 static void add_with_groups(struct shipper *shipper, struct event *event,
                             const struct analysis *analysis, const struct analysis_process *process)
 {
@@ -148,18 +166,20 @@ static void add_with_groups(struct shipper *shipper, struct event *event,
         const struct analysis_group *group = &analysis->groups[at];
         if (belongs_to(group, process)) {
             json_array_append_new(groups, describe_group(group));
-            site = !site || (!file_of(site) && file_of(group)) ? group : site;
+            site = !site || (!file_of(&site->place) && file_of(&group->place)) ? group : site;
         }
     }
     char *text = site ? must(json_dumps(groups, JSON_COMPACT)) : NULL;
-    char *shape = site ? shape_of(&site->type) : NULL;
-    if (site) {
+    const struct analysis_failure *failure = &process->failure;
+    char *shape = NULL;
+    if (failure->count && failure->fatal && failure->bytes <= INT64_MAX &&
+        failure->bytes > (site ? site->bytes : 0)) {
+        shape = set_site(event, &failure->place, &failure->type, failure->bytes);
+    } else if (site) {
+        shape = set_site(event, &site->place, &site->type, site->bytes);
+    }
+    if (text) {
         event->top_groups = text;
-        event->site_file = file_of(site) ? file_of(site) : "";
-        event->site_line = site->place.line ? (int64_t)site->place.line : MEMTALLY_UNKNOWN;
-        event->site_dtype = site->type.dtype ? site->type.dtype : "";
-        event->site_shape = shape;
-        event->site_bytes = (int64_t)site->bytes;
     }
     shipper_add(shipper, event);
     free(text);

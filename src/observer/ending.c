@@ -48,6 +48,9 @@ struct memtally_event ending_of(const struct format_header *record,
     const struct format_identity *identity = &record->identity;
     uint64_t id = observer->version ? observer->process_id : id_from_identity(identity);
     struct memtally_event event = event_blank(id, identity->pid, labels);
+    if (!observer->version) {
+        memcpy(event.device_class, identity->device_class, sizeof event.device_class - 1);
+    }
     event.kind = MEMTALLY_EVENT_END;
     event.reason = MEMTALLY_REASON_ENDING;
     event.should_log = true;

@@ -147,6 +147,7 @@ static bool read_text(struct reader_record *record)
     TERMINATE(record->identity.host);
     TERMINATE(record->identity.title);
     TERMINATE(record->identity.directory);
+    TERMINATE(record->identity.device_class);
     record->gap_count = atomic_load(&header->gap_count);
     if (record->gap_count > FORMAT_MAX_GAPS) {
         return reader_fail(record, "is corrupt: it has too many gaps");

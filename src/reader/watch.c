@@ -169,6 +169,7 @@ struct reader_watch *reader_watch_parse(const void *data, size_t size)
     TERMINATE(watch->identity.host);
     TERMINATE(watch->identity.title);
     TERMINATE(watch->identity.directory);
+    TERMINATE(watch->identity.device_class);
     watch->heartbeat_ns = header->heartbeat_ns;
     watch->retired_count = header->retired_count;
     watch->retired_peak_bytes = header->retired_peak_bytes;

@@ -230,7 +230,8 @@ struct format_identity {
     char boot_id[40];
     char host[80];
     char title[128]; /* the program or script's name, without arguments */
-    char directory[1024];
+    char directory[960];
+    char device_class[64];
 };
 
 enum format_state {

@@ -156,3 +156,15 @@ def test_a_damaged_record_is_named_and_the_other_runs_ship(box):
     damaged.write_bytes(b"junk" * 4096)
     assert damaged.name in ship(box, status=1).stderr
     assert ask(box)["runs"]["run"]["total"] == 1
+
+
+def test_a_run_without_spans_has_its_device_class_and_its_fatal_request(box):
+    box.python("import numpy\nnumpy.ones(1 << 60, 'uint8')", status=1)
+    box.python("import memtally\nwith memtally.span('work'): pass")
+    box.run("true")
+    ship(box)
+    rows = stored(box, "SELECT * FROM events WHERE kind = 'end'")
+    (device_class,) = {row["device_class"] for row in rows}
+    assert len(rows) == 3 and device_class.startswith("linux-")
+    (death,) = [row for row in rows if row["oom"]]
+    assert (death["site_line"], death["site_bytes"]) == (2, 1 << 60)

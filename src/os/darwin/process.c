@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "os/machine.h"
 #include "os/os.h"
 #include "process/process.h"
 
@@ -67,6 +68,7 @@ void os_identify(struct format_identity *identity)
     sysctlbyname("kern.bootsessionuuid", identity->boot_id, &(size_t){sizeof identity->boot_id - 1},
                  NULL, 0);
     gethostname(identity->host, sizeof identity->host - 1);
+    os_device_class(identity->device_class, sizeof identity->device_class);
     if (!getcwd(identity->directory, sizeof identity->directory)) {
         identity->directory[0] = '\0';
     }

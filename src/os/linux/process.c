@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "os/linux/proc.h"
+#include "os/machine.h"
 #include "os/os.h"
 
 const char *os_error_text(int error)
@@ -88,6 +89,7 @@ void os_identify(struct format_identity *identity)
     proc_read("/proc/sys/kernel/random/boot_id", identity->boot_id, sizeof identity->boot_id);
     identity->boot_id[strcspn(identity->boot_id, "\n")] = '\0';
     gethostname(identity->host, sizeof identity->host - 1);
+    os_device_class(identity->device_class, sizeof identity->device_class);
     if (syscall(SYS_getcwd, identity->directory, sizeof identity->directory) < 0) {
         identity->directory[0] = '\0';
     }

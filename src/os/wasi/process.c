@@ -42,6 +42,7 @@ void os_identify(struct format_identity *identity)
     identity->monotonic_ns = os_monotonic_ns();
     host_text("bootId", identity->boot_id, sizeof identity->boot_id);
     host_text("host", identity->host, sizeof identity->host);
+    os_device_class(identity->device_class, sizeof identity->device_class);
     host_text("directory", identity->directory, sizeof identity->directory);
 }
 
