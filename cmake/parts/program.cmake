@@ -4,7 +4,7 @@ pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
 
 file(GLOB reporting_sources CONFIGURE_DEPENDS
-     src/reader/*.c src/analysis/*.c src/render/*.c src/watch/*.c src/fleet/*.c)
+     src/reader/*.c src/analysis/*.c src/render/*.c src/watch/*.c src/fleet/*.c src/support/*.c)
 add_library(memtally_reporting STATIC ${reporting_sources})
 target_link_libraries(memtally_reporting PUBLIC PkgConfig::jansson PkgConfig::libdw m)
 

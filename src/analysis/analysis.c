@@ -7,7 +7,7 @@
 
 #include "analysis/findings.h"
 #include "analysis/internal.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 #include "text/text.h"
 
 void analysis_add_gap(struct analysis *analysis, const char *format, ...)

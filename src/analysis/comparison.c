@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/dictionary.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 static void add_pair(struct comparison *comparison, const struct lines_line *before,
                      const struct lines_line *after)

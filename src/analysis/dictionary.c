@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "reader/memory.h"
-#include "record/record.h"
+#include "support/hash.h"
+#include "support/memory.h"
 
 struct dictionary_entry {
     uint32_t hash;
@@ -18,7 +18,7 @@ static uint32_t hash_of(const unsigned char *key, size_t bytes)
     for (size_t at = 0; at < bytes; at += sizeof hash) {
         uint64_t word = 0;
         memcpy(&word, key + at, bytes - at < sizeof word ? bytes - at : sizeof word);
-        hash = record_hash(hash, word);
+        hash = hash_word(hash, word);
     }
     return (uint32_t)(hash >> 32);
 }

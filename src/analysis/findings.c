@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/parts.h"
 #include "analysis/phrases.h"
-#include "reader/memory.h"
+#include "support/memory.h"
+#include "watch/parts.h"
 
 const char *findings_size(uint64_t bytes, char buffer[TEXT_SIZE_BYTES])
 {

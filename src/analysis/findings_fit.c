@@ -4,9 +4,9 @@
 
 #include "analysis/findings.h"
 #include "analysis/gpu.h"
-#include "analysis/parts.h"
 #include "analysis/phrases.h"
-#include "reader/memory.h"
+#include "support/memory.h"
+#include "watch/parts.h"
 
 static const struct {
     const char *words;

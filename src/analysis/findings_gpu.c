@@ -4,7 +4,7 @@
 #include "analysis/findings.h"
 #include "analysis/gpu.h"
 #include "analysis/phrases.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 static void report_holes(struct analysis *analysis, const struct analysis_process *process,
                          const struct gpu_failure *failure)

@@ -6,10 +6,10 @@
 #include "analysis/findings.h"
 #include "analysis/growth.h"
 #include "analysis/internal.h"
-#include "analysis/parts.h"
 #include "analysis/phrases.h"
 #include "analysis/stacks.h"
-#include "reader/memory.h"
+#include "support/memory.h"
+#include "watch/parts.h"
 
 #define LEAST_ARRAY_BYTES (8 * MIB)
 #define LEAST_BLOCK_BYTES (32 * MIB)

@@ -3,10 +3,10 @@
 
 #include "analysis/findings.h"
 #include "analysis/growth.h"
-#include "analysis/parts.h"
 #include "analysis/phrases.h"
 #include "observer/snapshot.h"
-#include "reader/memory.h"
+#include "support/memory.h"
+#include "watch/parts.h"
 
 #define LEAST_RISE_BYTES (16 * MIB)
 #define LEAST_COPIED_BYTES (24 * MIB)

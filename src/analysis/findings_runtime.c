@@ -5,10 +5,10 @@
 
 #include "analysis/findings.h"
 #include "analysis/gpu.h"
-#include "analysis/parts.h"
 #include "analysis/phrases.h"
 #include "observer/snapshot.h"
-#include "reader/memory.h"
+#include "support/memory.h"
+#include "watch/parts.h"
 
 #define LEAST_IDLE_BYTES (32 * MIB)
 

@@ -2,10 +2,9 @@
 #include <stdlib.h>
 
 #include "analysis/gpu_internal.h"
-#include "analysis/parts.h"
-#include "reader/memory.h"
-#include "record/record.h"
+#include "support/memory.h"
 #include "watch/gpu_format.h"
+#include "watch/parts.h"
 
 /* What there is to go on for one GPU at one moment. */
 struct evidence {
@@ -88,10 +87,10 @@ static uint64_t split_pool(const struct evidence *evidence, struct gpu_breakdown
         pool.reserved_bytes = listed_bytes(evidence, evidence->ledgers.pool);
         pool.largest_free_bytes =
             segments_survey(evidence->process, list, &evidence->ledgers, failure);
-    } else if (pool.in_use_bytes <= RECORD_MAX_BYTES) {
+    } else if (pool.in_use_bytes <= FORMAT_MAX_BYTES) {
         rounding = bytes_over(pool.in_use_bytes, live);
     }
-    bool has_pool = pool.reserved_bytes <= RECORD_MAX_BYTES;
+    bool has_pool = pool.reserved_bytes <= FORMAT_MAX_BYTES;
     uint64_t cached = has_pool ? bytes_over(pool.reserved_bytes, live + rounding) : 0;
     breakdown->parts[GPU_PART_LIVE] = live;
     breakdown->parts[GPU_PART_ROUNDING] = rounding;
@@ -113,7 +112,7 @@ static const struct watch_gpu_reading *reading_for(const struct evidence *eviden
         reading->failure_event != evidence->list->event) {
         reading = &gpu->last[gpu->last_turn & 1];
     }
-    return reading->used_bytes <= reading->total_bytes && reading->total_bytes <= RECORD_MAX_BYTES
+    return reading->used_bytes <= reading->total_bytes && reading->total_bytes <= FORMAT_MAX_BYTES
                ? reading
                : NULL;
 }
@@ -127,7 +126,7 @@ static const struct format_pool *room_at_failure(const struct evidence *evidence
     const struct format_pool *room = was_asked && evidence->mark == FORMAT_MARK_FAILURE
                                          ? &record_of(evidence)->ledgers[own->driver].pool
                                          : NULL;
-    return room && room->in_use_bytes <= room->limit_bytes && room->limit_bytes <= RECORD_MAX_BYTES
+    return room && room->in_use_bytes <= room->limit_bytes && room->limit_bytes <= FORMAT_MAX_BYTES
                ? room
                : NULL;
 }
@@ -154,7 +153,7 @@ static void split_device(const struct evidence *evidence, struct gpu_breakdown *
     breakdown->used_bytes = bytes_max(bytes_min(used, breakdown->total_bytes), pool_bytes);
     uint64_t left = breakdown->used_bytes - pool_bytes;
     uint64_t *parts = breakdown->parts;
-    if (!reading || reading->run_bytes > RECORD_MAX_BYTES ||
+    if (!reading || reading->run_bytes > FORMAT_MAX_BYTES ||
         reading->process_bytes > reading->run_bytes) {
         parts[GPU_PART_UNATTRIBUTED] = left;
         return;

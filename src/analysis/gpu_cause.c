@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "analysis/gpu_internal.h"
-#include "analysis/parts.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 #include "text/text.h"
+#include "watch/parts.h"
 
 enum {
     /* As fractions: of the pool for its holes, and of the device for other processes. */

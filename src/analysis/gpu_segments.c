@@ -3,8 +3,8 @@
 
 #include "analysis/gpu_internal.h"
 #include "analysis/internal.h"
-#include "analysis/parts.h"
-#include "reader/memory.h"
+#include "support/memory.h"
+#include "watch/parts.h"
 
 enum { MOST_PINS = 5 };
 

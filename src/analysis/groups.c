@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "analysis/internal.h"
-#include "reader/memory.h"
-#include "record/record.h"
+#include "support/hash.h"
+#include "support/memory.h"
 
 struct table_entry {
     uint32_t number; /* one more than a group's index, or 0 */
@@ -31,9 +31,9 @@ static uint64_t hash_of(const struct analysis_group *group)
 {
     const void *pointers[] = {group->ledger,     group->type.dtype, group->type.shape,
                               group->place.file, group->module,     group->label};
-    uint64_t hash = record_hash(native_key(group), (uint64_t)group->place.line << 8 | group->role);
+    uint64_t hash = hash_word(native_key(group), (uint64_t)group->place.line << 8 | group->role);
     for (size_t at = 0; at < COUNT_OF(pointers); at++) {
-        hash = record_hash(hash, (uintptr_t)pointers[at]);
+        hash = hash_word(hash, (uintptr_t)pointers[at]);
     }
     return hash;
 }

@@ -4,8 +4,8 @@
 
 #include "analysis/internal.h"
 #include "analysis/models.h"
-#include "analysis/parts.h"
-#include "reader/memory.h"
+#include "support/memory.h"
+#include "watch/parts.h"
 
 enum {
     LEAST_PASSES = 8,

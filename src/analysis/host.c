@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "analysis/analysis.h"
-#include "analysis/parts.h"
+#include "watch/parts.h"
 
 enum { LEAST_FILE_BYTES = 256 * 1024 };
 

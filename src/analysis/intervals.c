@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "analysis/parts.h"
 #include "observer/snapshot.h"
-#include "reader/memory.h"
+#include "support/memory.h"
+#include "watch/parts.h"
 
 enum { MOST_LANES = 64 };
 

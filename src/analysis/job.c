@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "analysis/analysis.h"
-#include "analysis/parts.h"
-#include "reader/memory.h"
+#include "support/memory.h"
+#include "watch/parts.h"
 
 /* A smaller helper that cannot be hooked hides nothing worth a gap. */
 enum { NOTABLE_BYTES = 16 << 20 };

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analysis/internal.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 enum layer { LAYER_CPU_ARRAY, LAYER_HOST_ARRAY, LAYER_HEAP, LAYER_MAPPING, LAYER_NONE };
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/dictionary.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 static int largest_first(const void *left, const void *right)
 {

@@ -7,8 +7,8 @@
 
 #include "analysis/comparison.h"
 #include "analysis/dictionary.h"
-#include "reader/memory.h"
-#include "record/record.h"
+#include "support/hash.h"
+#include "support/memory.h"
 
 enum {
     /* Aligning is quadratic. A function with more pairs of lines is left to the later rounds. */
@@ -239,7 +239,7 @@ static void pair_in_order(struct span before, struct span after)
 
 static uint64_t content_of(const struct entry *entry)
 {
-    return record_hash(record_hash(1, entry->buffers), entry->line->bytes);
+    return hash_word(hash_word(1, entry->buffers), entry->line->bytes);
 }
 
 static int by_number(const void *left, const void *right)

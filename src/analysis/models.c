@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "observer/ending.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 #include "text/text.h"
 
 /* Any arena grows a little in its first runs. */

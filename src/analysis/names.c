@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "analysis/internal.h"
-#include "reader/memory.h"
 #include "reader/symbols.h"
-#include "record/record.h"
+#include "support/hash.h"
+#include "support/memory.h"
 #include "text/text.h"
 
 /* Enough frames to get out of a container's or a wrapper's own code. */
@@ -155,7 +155,7 @@ static void choose_place(struct analysis_process *process, format_ref ref, struc
             best = rank_of(process, frame.file);
             site->place = source_place(process, &frame);
         } else if (frame.native && native_count++ < NATIVE_KEY_FRAMES) {
-            native_key = record_hash(record_hash(native_key, frame.file), frame.position) | 1;
+            native_key = hash_word(hash_word(native_key, frame.file), frame.position) | 1;
         }
     }
     site->native_key = site->place.file ? 0 : native_key;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "reader/memory.h"
+#include "support/memory.h"
 #include "text/text.h"
 
 char *phrase_place(const struct analysis_place *place)

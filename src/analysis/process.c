@@ -5,7 +5,7 @@
 #include "analysis/gpu.h"
 #include "analysis/internal.h"
 #include "analysis/models.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 /* What a record alone says of its process's end. */
 static struct analysis_end end_of_record(const struct reader_record *record, uint64_t now_ns)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "analysis/dictionary.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 #include "text/text.h"
 
 static int largest_first(const void *left, const void *right)

@@ -4,7 +4,7 @@
 #include "analysis/dictionary.h"
 #include "analysis/gpu.h"
 #include "analysis/internal.h"
-#include "analysis/parts.h"
+#include "watch/parts.h"
 
 static uint64_t room_in_pool(const struct analysis_device *device)
 {

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "analysis/analysis.h"
-#include "analysis/parts.h"
 #include "os/limits.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 #include "text/text.h"
+#include "watch/parts.h"
 
 /* Launchers give their other workers half a minute to stop. */
 #define AFTERMATH_NS (UINT64_C(60) * 1000 * 1000 * 1000)

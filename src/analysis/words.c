@@ -1,5 +1,5 @@
 #include "analysis/analysis.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 const char *analysis_how_name(enum analysis_how how)
 {

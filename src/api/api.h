@@ -4,15 +4,7 @@
 
 #include "memtally.h"
 #include "process/process.h"
-
-/* The first version of a struct ends with `field`; a caller's may be longer, never shorter. */
-#define API_REACHES(pointer, type, field)                                                          \
-    ((pointer)->struct_size >= offsetof(type, field) + sizeof(pointer)->field)
-
-static inline int64_t api_figure(uint64_t stored)
-{
-    return stored == FORMAT_UNKNOWN ? MEMTALLY_UNKNOWN : (int64_t)stored;
-}
+#include "support/interface.h"
 
 /* Whether a ledger holds the arrays that `device` asks for; see "Asking" in memtally.h. */
 bool api_selects(const struct record *record, unsigned ledger, const char *device);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/api.h"
+#include "runs/runs.h"
 
 const char *memtally_error_text(int error)
 {
@@ -40,7 +41,7 @@ int memtally_start(const struct memtally_options *options)
     if (options && !API_REACHES(options, struct memtally_options, in_memory)) {
         return MEMTALLY_ERROR_ARGUMENT;
     }
-    const char *run = getenv(PROCESS_RUN_VARIABLE);
+    const char *run = getenv(RUNS_VARIABLE);
     return process_start(&(struct process_options){
         .run = run && *run ? run : NULL,
         .new_run_in = options ? options->directory : NULL,

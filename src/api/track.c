@@ -38,7 +38,7 @@ static inline int unlock_with(struct record *record, int result)
 static inline bool fits(const struct record *record, int ledger, uint64_t bytes)
 {
     const struct record_sum *sum = record->ledgers[ledger].running_sum;
-    return bytes <= RECORD_MAX_BYTES - atomic_load_explicit(&sum->bytes, memory_order_relaxed);
+    return bytes <= FORMAT_MAX_BYTES - atomic_load_explicit(&sum->bytes, memory_order_relaxed);
 }
 
 static int check_description(const struct memtally_description *description)

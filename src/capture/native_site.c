@@ -29,7 +29,7 @@ static unsigned next_way;
 
 static struct stack *known_at(uintptr_t top)
 {
-    return known_stacks[top * RECORD_HASH_MULTIPLIER >> (64 - KNOWN_STACK_BITS)];
+    return known_stacks[top * HASH_MULTIPLIER >> (64 - KNOWN_STACK_BITS)];
 }
 
 /* Going outwards, each match shows that the next frame exists, so no read leaves the stack. */
@@ -52,7 +52,7 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argu
         stack->recognisable = stack->recognisable && *place == address;
         stack->frames[stack->count].address = address;
         stack->frames[stack->count++].place = place;
-        stack->key = record_hash(stack->key, address);
+        stack->key = hash_word(stack->key, address);
     }
     return address && stack->count < MAX_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
 }

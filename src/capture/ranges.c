@@ -5,7 +5,7 @@ enum { POOL_BYTES = 65536 };
 
 static uint64_t priority(const struct range *range)
 {
-    return record_hash(record_hash(0, range->start), 0);
+    return hash_word(hash_word(0, range->start), 0);
 }
 
 struct range *ranges_find(const struct ranges *ranges, uintptr_t start, uintptr_t end)

@@ -7,6 +7,7 @@
 #include "capture/python/python.h"
 #include "capture/watcher.h"
 #include "memtally.h"
+#include "runs/runs.h"
 
 _Thread_local struct capture_thread capture_thread;
 _Atomic bool capture_started;
@@ -25,7 +26,7 @@ CAPTURE_EXPORT const char *__asan_default_options(void)
 
 static const char *inherited_run(void)
 {
-    const char *run = getenv(PROCESS_RUN_VARIABLE);
+    const char *run = getenv(RUNS_VARIABLE);
     return run && *run ? run : NULL;
 }
 

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "cli/cli.h"
-#include "reader/memory.h"
 #include "reader/run.h"
 #include "runs/runs.h"
+#include "support/memory.h"
 
 /* Where there are no candidates, each falls back on the names of files. */
 static const struct {

@@ -7,9 +7,9 @@
 #include "cli/probes.h"
 #include "memtally.h"
 #include "os/limits.h"
-#include "reader/memory.h"
 #include "render/layout.h"
 #include "runs/runs.h"
+#include "support/memory.h"
 #include "text/text.h"
 
 #define FINE "  ok       "

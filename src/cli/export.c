@@ -3,8 +3,8 @@
 
 #include "cli/cli.h"
 #include "cli/output.h"
-#include "reader/memory.h"
 #include "render/export.h"
+#include "support/memory.h"
 
 #define FORMAT_NAMES "pprof|perfetto|torch-snapshot|prometheus"
 

@@ -6,8 +6,8 @@
 #include "cli/output.h"
 #include "fleet/store.h"
 #include "fleet/summary.h"
-#include "reader/memory.h"
 #include "render/page.h"
+#include "support/memory.h"
 
 enum { DEFAULT_TOP = 10, SIGNIFICANT_DIGITS = 6 };
 

@@ -4,7 +4,7 @@
 
 #include "cli/cli.h"
 #include "cli/output.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 int cli_write_html(const char *run, struct analysis_options options, const char *name)
 {

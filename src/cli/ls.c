@@ -2,8 +2,8 @@
 
 #include "analysis/phrases.h"
 #include "cli/cli.h"
-#include "reader/memory.h"
 #include "render/text.h"
+#include "support/memory.h"
 
 static void add_end(struct layout_table *table, const struct analysis_end *end)
 {

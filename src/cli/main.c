@@ -6,7 +6,7 @@
 
 #include "cli/cli.h"
 #include "memtally.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 #include "text/text.h"
 
 static const struct cli_command *const COMMANDS[] = {

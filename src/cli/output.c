@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 #include "watch/format.h"
 
 static bool is_part_of_a_run(const char *path)

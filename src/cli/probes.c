@@ -12,7 +12,7 @@
 
 #include "analysis/analysis.h"
 #include "observer/snapshot.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 enum { PROBE_BYTES = 1031 * 1024 * 4, ABSENT_STATUS = 77 };
 

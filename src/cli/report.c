@@ -4,10 +4,10 @@
 
 #include "cli/cli.h"
 #include "cli/output.h"
-#include "reader/memory.h"
 #include "render/json.h"
 #include "render/text.h"
 #include "runs/runs.h"
+#include "support/memory.h"
 
 enum { JSON_TOP = 100 };
 

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "process/process.h"
 #include "process/title.h"
 #include "runs/runs.h"
 #include "watch/launch.h"
@@ -88,7 +87,7 @@ static bool open_run_somewhere(struct job *job)
 static bool start_recording(struct job *job)
 {
     bool has_run = open_run_somewhere(job);
-    setenv(PROCESS_RUN_VARIABLE, has_run ? job->run : "/dev/null", 1);
+    setenv(RUNS_VARIABLE, has_run ? job->run : "/dev/null", 1);
     int error = launch_preload();
     job->preloaded = !error;
     if (error && has_run) {

@@ -6,11 +6,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "analysis/parts.h"
 #include "cli/cli.h"
 #include "os/os.h"
-#include "reader/memory.h"
 #include "render/screen.h"
+#include "support/memory.h"
+#include "watch/parts.h"
 
 enum {
     REFRESH_MS = 1000,

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "fleet/privacy.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 #include "text/text.h"
 
 enum { BATCH_TEXT_BYTES = 4 << 20, LONGEST_TEXT = 32 << 10 };

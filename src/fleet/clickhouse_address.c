@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "fleet/clickhouse.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 #define CLUSTER_OPTION "?cluster="

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "fleet/clickhouse.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 /* The parts that the queries share. */
 struct scope {

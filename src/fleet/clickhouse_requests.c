@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "fleet/clickhouse.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 #define ERROR_PREFIX "Code: "
 

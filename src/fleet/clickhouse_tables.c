@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "fleet/clickhouse.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 enum { UNKNOWN_TABLE = 60, UNKNOWN_DATABASE = 81, NO_PLACE = -1 };
 

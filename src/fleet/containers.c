@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "reader/memory.h"
+#include "support/memory.h"
 
 char *bytes_reserve(struct bytes *bytes, size_t more)
 {

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "fleet/database.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 struct cursors {
     sqlite3 *database;

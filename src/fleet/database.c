@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "reader/memory.h"
+#include "support/memory.h"
 
 enum { BUSY_MILLISECONDS = 30000 };
 

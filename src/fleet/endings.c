@@ -7,8 +7,8 @@
 #include "analysis/models.h"
 #include "fleet/privacy.h"
 #include "fleet/shipper.h"
-#include "reader/memory.h"
 #include "render/json.h"
+#include "support/memory.h"
 
 enum { TOP_GROUPS = 5, SHELL_SIGNAL_STATUS = 128 };
 

@@ -4,7 +4,7 @@
 
 #include "fleet/containers.h"
 #include "observer/snapshot.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 const struct column event_columns[COLUMN_COUNT] = {
 #define DESCRIBE(type, name) {#name, COLUMN_##type, offsetof(struct event, name)},

@@ -7,7 +7,7 @@
 #include <zlib.h>
 
 #include "memtally.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 enum { CONNECT_MILLISECONDS = 10000, GZIP_WINDOW = 16 + MAX_WBITS };
 

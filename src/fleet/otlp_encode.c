@@ -7,7 +7,7 @@
 
 #include "fleet/otlp.h"
 #include "otlp.pb-c.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 enum { SEVERITY_INFO = 9, SEVERITY_WARN = 13, SEVERITY_ERROR = 17 };
 /* Tags take 1,024 bytes at most. */

@@ -7,7 +7,7 @@
 #include "fleet/otlp.h"
 #include "fleet/store.h"
 #include "otlp.pb-c.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 #define LOGS_PATH "/v1/logs"
 #define HEADER_NAME_CHARACTERS                                                                     \

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "reader/memory.h"
+#include "support/memory.h"
 
 enum { SCHEMA = 1, LONGEST_TEXT = 1024 };
 

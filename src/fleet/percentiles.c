@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "fleet/summary.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 enum { SIZES = 1 << BIN_SIZE_BITS };
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "reader/memory.h"
+#include "support/memory.h"
 
 #define SEPARATORS "/\\"
 /* What may stand around a path in a model's name or a list of tags. */

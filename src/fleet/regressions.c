@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "fleet/summary.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 /* With enough events any two releases differ, so a change must also be at least this large. */
 static const double LEAST_CHANGE = 1.1;

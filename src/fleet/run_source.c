@@ -8,8 +8,8 @@
 
 #include "analysis/models.h"
 #include "fleet/shipper.h"
-#include "reader/memory.h"
 #include "runs/runs.h"
+#include "support/memory.h"
 
 enum { PART_RUN, PART_QUEUE, PART_LOSSES };
 /* Native code is named in so many of a run's groups. */

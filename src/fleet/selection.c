@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "fleet/summary.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 struct release {
     const char *name;

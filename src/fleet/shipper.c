@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "reader/memory.h"
 #include "runs/runs.h"
+#include "support/memory.h"
 
 enum { MOST_RECEIPTS = 10000, MOST_COMPLAINTS = 1000, NAP_MICROSECONDS = 20000 };
 

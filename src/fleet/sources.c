@@ -9,8 +9,8 @@
 
 #include "fleet/privacy.h"
 #include "fleet/shipper.h"
-#include "reader/memory.h"
 #include "runs/runs.h"
+#include "support/memory.h"
 
 /* Reading a run takes about as long as reading this much of an upload. */
 enum { RUN_BYTES = 256 << 10, DEEPEST = 16 };

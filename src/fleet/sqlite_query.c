@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "fleet/database.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 /* The function's arguments are the first columns, so COLUMN_OF_ gives their places. */
 enum { ARGUMENT_COUNT = COLUMN_OF_oom + 1 };

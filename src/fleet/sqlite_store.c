@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "fleet/database.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 enum { APPLICATION_ID = 0x4D544C59, BATCH_ROOM = 40000 };
 

@@ -8,8 +8,8 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-#include "reader/memory.h"
 #include "runs/runs.h"
+#include "support/memory.h"
 
 const char *store_setting(const char *name)
 {

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "reader/memory.h"
 #include "render/json.h"
+#include "support/memory.h"
 
 enum { SCHEMA = 1 };
 

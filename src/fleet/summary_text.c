@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "fleet/summary.h"
-#include "reader/memory.h"
 #include "record/format.h"
 #include "render/layout.h"
+#include "support/memory.h"
 #include "text/text.h"
 
 #define GET json_object_get

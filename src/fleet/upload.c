@@ -15,7 +15,7 @@
 #include "fleet/lines.h"
 #include "fleet/parse.h"
 #include "fleet/shipper.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 

@@ -3,14 +3,13 @@
 #include <string.h>
 
 #include "observer/figures.h"
-#include "record/record.h"
+#include "support/hash.h"
 
 static uint64_t id_from_identity(const struct format_identity *identity)
 {
-    uint64_t id =
-        record_hash(record_hash(identity->pid, identity->wall_ns), identity->monotonic_ns);
+    uint64_t id = hash_word(hash_word(identity->pid, identity->wall_ns), identity->monotonic_ns);
     for (size_t at = 0; at < sizeof identity->boot_id; at++) {
-        id = record_hash(id, (unsigned char)identity->boot_id[at]);
+        id = hash_word(id, (unsigned char)identity->boot_id[at]);
     }
     return id | 1;
 }

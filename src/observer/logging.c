@@ -94,9 +94,9 @@ void span_begin_slowly(struct observer *observer, struct observer_cell *cell, ui
 /* Repeats are successes of one kind, in one load or one phase's name. Never 0. */
 static uint64_t merge_key_of(const struct observer_cell *cell)
 {
-    uint64_t key = record_hash(cell->kind, cell->span.load);
+    uint64_t key = hash_word(cell->kind, cell->span.load);
     for (const char *at = cell->name; !cell->span.load && *at; at++) {
-        key = record_hash(key, (unsigned char)*at);
+        key = hash_word(key, (unsigned char)*at);
     }
     return key | 1;
 }

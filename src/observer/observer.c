@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "api/api.h"
 #include "observer/join.h"
 #include "os/machine.h"
+#include "support/interface.h"
 
 _Static_assert(sizeof(struct observer_section) + sizeof(struct observer) <= OBSERVER_SECTION_BYTES,
                "the writer's state follows the section's own");

@@ -145,7 +145,7 @@ static inline void observer_commit(struct observer *observer)
 /* SplitMix64. */
 static inline uint64_t observer_draw(uint64_t *stream)
 {
-    uint64_t value = *stream += RECORD_HASH_MULTIPLIER;
+    uint64_t value = *stream += HASH_MULTIPLIER;
     value = (value ^ value >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
     value = (value ^ value >> 27) * UINT64_C(0x94D049BB133111EB);
     return value ^ value >> 31;

@@ -1,9 +1,9 @@
 /* The latest reading of the system's figures, and when to take another. */
 #include <errno.h>
 
-#include "api/api.h"
 #include "observer/observer.h"
 #include "os/limits.h"
+#include "support/interface.h"
 
 enum { LEAST_GROWTH_THAT_MATTERS = 1 << 20 };
 
@@ -46,7 +46,7 @@ static uint64_t growth_that_matters(const struct observer *observer)
 {
     int64_t remaining = observer->reading.remaining_bytes;
     if (remaining == MEMTALLY_UNKNOWN) {
-        return RECORD_MAX_BYTES;
+        return FORMAT_MAX_BYTES;
     }
     int64_t growth = is_under_pressure(observer, remaining)
                          ? remaining / 8

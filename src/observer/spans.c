@@ -1,7 +1,7 @@
 /* Beginning and ending spans: the path that every execution takes. */
 #include "observer/spans.h"
 
-#include "api/api.h"
+#include "support/interface.h"
 
 /* Allocators and caches fill during the first executions, which is not growth. */
 enum { WARM_UP_EXECUTIONS = 2 };

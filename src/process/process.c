@@ -119,8 +119,8 @@ static int open_record(struct record *record)
         error = record_open(record, self->scratch, identity);
     }
     if (error) {
-        snprintf(self->scratch, sizeof self->scratch, "%s/" PROCESS_UNRECORDED_PREFIX "%d",
-                 self->run, error);
+        snprintf(self->scratch, sizeof self->scratch, "%s/" RUNS_UNRECORDED_PREFIX "%d", self->run,
+                 error);
         os_file_touch(self->scratch);
     }
     if (record->header || record_open(record, NULL, identity) == 0) {

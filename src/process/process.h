@@ -5,11 +5,6 @@
 #include "os/limits.h"
 #include "record/record.h"
 
-/* Names the run that a process belongs to. `memtally run` sets it. */
-#define PROCESS_RUN_VARIABLE "MEMTALLY_RUN"
-/* With an errno value appended: an empty file that says that some process could not record. */
-#define PROCESS_UNRECORDED_PREFIX "unrecorded-"
-
 /* NULL until process_start. The memory is never released, and is wiped in a forked child. */
 extern struct record *_Atomic process_record;
 

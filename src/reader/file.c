@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "os/os.h"
-#include "reader/memory.h"
 #include "reader/reader.h"
+#include "support/memory.h"
 
 enum { RETRY_NS = 20 * 1000 * 1000, RETRY_FOR_NAMES_NS = 250 * 1000 * 1000 };
 

@@ -8,10 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "process/process.h"
-#include "reader/memory.h"
 #include "reader/run.h"
 #include "runs/runs.h"
+#include "support/memory.h"
 
 static int newest_first(const void *left, const void *right)
 {
@@ -78,8 +77,8 @@ static const char *run_in_mapping(char *line)
 /* One that has had nothing to record yet has only been told where its run is. */
 static const char *run_in_variable(char *variable)
 {
-    size_t length = strlen(PROCESS_RUN_VARIABLE "=");
-    return strncmp(variable, PROCESS_RUN_VARIABLE "=", length) == 0 ? variable + length : NULL;
+    size_t length = strlen(RUNS_VARIABLE "=");
+    return strncmp(variable, RUNS_VARIABLE "=", length) == 0 ? variable + length : NULL;
 }
 
 static char *search_process(const char *pid, const char *file, int separator,

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "reader/reader.h"
-#include "record/record.h"
 
 enum { HEADER_ATTEMPTS = 200, PAIR_ATTEMPTS = 1000000 };
 
@@ -76,7 +75,7 @@ static bool read_ledger(struct reader_record *record, const struct format_ledger
     memcpy(ledger->uuid, stored->uuid, sizeof ledger->uuid);
     bool is_possible = (unsigned)ledger->kind <= FORMAT_KIND_MAPPED_FILE &&
                        ledger->live_bytes <= ledger->peak_bytes &&
-                       ledger->peak_bytes <= RECORD_MAX_BYTES &&
+                       ledger->peak_bytes <= FORMAT_MAX_BYTES &&
                        ledger->live_count <= ledger->allocations;
     return is_possible || reader_fail(record, "is corrupt: a ledger's figures are impossible");
 }

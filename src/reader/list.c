@@ -2,9 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "reader/memory.h"
 #include "reader/reader.h"
-#include "record/record.h"
+#include "support/memory.h"
 
 struct scan {
     struct reader_record *record;
@@ -26,7 +25,7 @@ static bool add_to(struct reader_total *total, uint64_t bytes)
 {
     total->count++;
     total->bytes += bytes;
-    return bytes <= RECORD_MAX_BYTES && total->bytes <= RECORD_MAX_BYTES;
+    return bytes <= FORMAT_MAX_BYTES && total->bytes <= FORMAT_MAX_BYTES;
 }
 
 static bool scan_slot(struct scan *scan, const struct format_slot *slot)

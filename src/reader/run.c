@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "os/os.h"
-#include "process/process.h"
-#include "reader/memory.h"
+#include "runs/runs.h"
+#include "support/memory.h"
 
 static void add_file(struct reader_run *run, const char *path)
 {
@@ -25,12 +25,12 @@ static void add_file(struct reader_run *run, const char *path)
 static void add_entry(struct reader_run *run, const char *name)
 {
     const char *suffix = strrchr(name, '.');
-    size_t prefix_length = strlen(PROCESS_UNRECORDED_PREFIX);
+    size_t prefix_length = strlen(RUNS_UNRECORDED_PREFIX);
     if (suffix && strcmp(suffix, FORMAT_SUFFIX) == 0) {
         char *path = must_format("%s/%s", run->path, name);
         add_file(run, path);
         free(path);
-    } else if (strncmp(name, PROCESS_UNRECORDED_PREFIX, prefix_length) == 0) {
+    } else if (strncmp(name, RUNS_UNRECORDED_PREFIX, prefix_length) == 0) {
         *APPEND(run->unrecorded, run->unrecorded_count) =
             (int)strtol(name + prefix_length, NULL, 10);
     }

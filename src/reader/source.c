@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "reader/memory.h"
+#include "support/memory.h"
 
 enum { LARGEST_SOURCE_BYTES = 16 << 20 };
 

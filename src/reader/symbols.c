@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "reader/memory.h"
+#include "support/memory.h"
 
 struct binary {
     const char *path;

@@ -11,7 +11,7 @@
 
 #include "os/linux/cgroup.h"
 #include "os/linux/proc.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 #include "watch/kernel_log.h"
 #include "watch/reaped.h"
 

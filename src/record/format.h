@@ -25,6 +25,7 @@
 #define FORMAT_SUFFIX ".record"
 #define FORMAT_UNKNOWN UINT64_MAX
 #define FORMAT_NEVER UINT64_MAX
+#define FORMAT_MAX_BYTES (UINT64_C(1) << 62)
 
 enum {
     FORMAT_VERSION = 1,

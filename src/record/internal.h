@@ -46,7 +46,7 @@ static inline uint64_t slot_died(const struct format_slot *slot)
 static inline struct format_slot **index_bucket(const struct record_index *index, unsigned ledger,
                                                 uint64_t address)
 {
-    return &index->buckets[((address ^ ledger) * RECORD_HASH_MULTIPLIER) >> index->shift];
+    return &index->buckets[((address ^ ledger) * HASH_MULTIPLIER) >> index->shift];
 }
 
 bool index_open(struct record *record);

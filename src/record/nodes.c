@@ -40,19 +40,19 @@ const struct format_node *record_node(const struct record *record, format_ref re
 
 static format_ref *bucket_of(const struct record_nodes *nodes, const struct node_content *content)
 {
-    uint64_t hash = record_hash(content->kind + (content->payload_bytes << 8), content->refs[0]);
-    hash = record_hash(hash, (uint64_t)content->refs[1] << 32 | content->refs[2]);
+    uint64_t hash = hash_word(content->kind + (content->payload_bytes << 8), content->refs[0]);
+    hash = hash_word(hash, (uint64_t)content->refs[1] << 32 | content->refs[2]);
     const unsigned char *bytes = content->payload;
     size_t left = content->payload_bytes;
     for (uint64_t word; left >= sizeof word; left -= sizeof word, bytes += sizeof word) {
         memcpy(&word, bytes, sizeof word);
-        hash = record_hash(hash, word);
+        hash = hash_word(hash, word);
     }
     uint64_t tail = 0;
     while (left--) {
         tail = tail << 8 | bytes[left];
     }
-    return &nodes->buckets[(record_hash(hash, tail) >> 32) & (nodes->bucket_count - 1)];
+    return &nodes->buckets[(hash_word(hash, tail) >> 32) & (nodes->bucket_count - 1)];
 }
 
 static void rehash(struct record *record)

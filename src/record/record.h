@@ -13,6 +13,7 @@
 #include "os/os.h"
 #include "record/format.h"
 #include "record/lock.h"
+#include "support/hash.h"
 
 /* A hot entry point is compiled as one piece, less the rare paths that it calls. */
 #define RECORD_HOT __attribute__((flatten, hot))
@@ -24,8 +25,6 @@
 #define RECORD_HOT_DATA
 #endif
 #define RECORD_LIKELY(condition) __builtin_expect(!!(condition), 1)
-
-#define RECORD_MAX_BYTES (UINT64_C(1) << 62)
 
 enum {
     RECORD_NODE_SEGMENTS = 16,
@@ -254,14 +253,6 @@ format_ref record_shape(struct record *record, format_ref dtype, const int64_t *
 const struct format_node *record_node(const struct record *record, format_ref ref);
 
 /* ---- memo.c ---- */
-
-#define RECORD_HASH_MULTIPLIER UINT64_C(0x9E3779B97F4A7C15)
-
-/* Folds `word` into a running hash, for memo keys. Start each kind of key from its own seed. */
-static inline uint64_t record_hash(uint64_t hash, uint64_t word)
-{
-    return (((hash << 29) | (hash >> 35)) ^ word) * RECORD_HASH_MULTIPLIER;
-}
 
 format_ref record_recall_past_collision(const struct record *record, uint64_t key);
 

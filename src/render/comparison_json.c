@@ -1,6 +1,6 @@
-#include "reader/memory.h"
 #include "render/comparison.h"
 #include "render/json.h"
+#include "support/memory.h"
 
 enum { SCHEMA = 1 };
 

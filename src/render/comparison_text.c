@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "analysis/phrases.h"
-#include "reader/memory.h"
 #include "render/comparison.h"
 #include "render/text.h"
+#include "support/memory.h"
 #include "text/text.h"
 
 static void add_change_cell(struct layout_table *table, uint64_t before, uint64_t after)

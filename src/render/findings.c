@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "reader/memory.h"
 #include "render/json.h"
+#include "support/memory.h"
 
 enum { MOST_FINDINGS = 3 };
 

@@ -12,10 +12,10 @@
 #include "analysis/models.h"
 #include "analysis/phrases.h"
 #include "analysis/stacks.h"
-#include "reader/memory.h"
 #include "render/json.h"
 #include "render/page.h"
 #include "render/text.h"
+#include "support/memory.h"
 
 /* In bytes of the page. The first three are for each moment. */
 enum {

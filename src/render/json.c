@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "reader/memory.h"
 #include "render/findings.h"
 #include "render/gpu.h"
 #include "render/job.h"
 #include "render/layout.h"
 #include "render/models.h"
+#include "support/memory.h"
 
 enum { SCHEMA = 1 };
 

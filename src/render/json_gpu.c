@@ -1,7 +1,7 @@
-#include "reader/memory.h"
 #include "render/gpu.h"
 #include "render/json.h"
-#include "watch/nvml.h"
+#include "support/memory.h"
+#include "watch/gpu_format.h"
 
 static void set_figure(json_t *object, const char *key, uint64_t figure)
 {
@@ -53,9 +53,9 @@ void render_json_gpus(json_t *object, const struct analysis_process *process)
 {
     json_t *gpus = must(json_object());
     for (const struct gpu *gpu = process->gpus; gpu < process->gpus + process->gpu_count; gpu++) {
-        char uuid[NVML_UUID_TEXT_BYTES];
+        char uuid[GPU_UUID_TEXT_BYTES];
         json_t *entry = must(
-            json_pack("{ss?}", "uuid", gpu->uuid ? nvml_uuid_text("GPU", gpu->uuid, uuid) : NULL));
+            json_pack("{ss?}", "uuid", gpu->uuid ? gpu_uuid_text("GPU", gpu->uuid, uuid) : NULL));
         set_figure(entry, "index", gpu->index);
         set_breakdown(entry, &gpu->breakdown);
         json_object_set_new(entry, "failure",

@@ -1,7 +1,7 @@
 #include "os/limits.h"
-#include "reader/memory.h"
 #include "render/job.h"
 #include "render/json.h"
+#include "support/memory.h"
 
 void render_json_verdict(json_t *end, const struct job_verdict *verdict)
 {

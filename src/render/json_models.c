@@ -1,7 +1,7 @@
 #include "analysis/models.h"
-#include "reader/memory.h"
 #include "render/json.h"
 #include "render/models.h"
+#include "support/memory.h"
 
 static json_t *figure(int64_t value)
 {

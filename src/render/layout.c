@@ -8,8 +8,8 @@
 #include <unistd.h>
 #include <wchar.h>
 
-#include "reader/memory.h"
 #include "record/format.h"
+#include "support/memory.h"
 #include "text/text.h"
 
 enum { USUAL_WIDTH = 80, LEAST_WIDTH = 40, WIDEST_PARAGRAPH = 100, GUTTER = 2, NARROWEST_CUT = 8 };

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "reader/memory.h"
 #include "render/layout.h"
+#include "support/memory.h"
 
 #define MARKUP "<&"
 

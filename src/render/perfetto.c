@@ -3,13 +3,13 @@
 
 #include "analysis/dictionary.h"
 #include "analysis/intervals.h"
-#include "analysis/parts.h"
 #include "perfetto.pb-c.h"
-#include "reader/memory.h"
 #include "render/export.h"
 #include "render/layout.h"
 #include "render/protobuf.h"
 #include "render/text.h"
+#include "support/memory.h"
+#include "watch/parts.h"
 
 /* A track's id is its owner's, plus its number there. The job is owner 0. */
 enum { TRACKS_PER_OWNER = 256, FIRST_LANE = 16, SEQUENCE = 1 };

@@ -7,10 +7,10 @@
 #include "analysis/phrases.h"
 #include "analysis/stacks.h"
 #include "pprof.pb-c.h"
-#include "reader/memory.h"
 #include "render/export.h"
 #include "render/layout.h"
 #include "render/protobuf.h"
+#include "support/memory.h"
 
 enum { GZIP_WINDOW_BITS = 15 + 16, DEFLATE_MEMORY_LEVEL = 8, MAPPING_ID = 1 };
 

@@ -6,10 +6,10 @@
 #include "analysis/dictionary.h"
 #include "analysis/gpu.h"
 #include "analysis/lines.h"
-#include "observer/snapshot.h"
-#include "reader/memory.h"
+#include "analysis/models.h"
 #include "render/export.h"
 #include "render/layout.h"
+#include "support/memory.h"
 
 /* Each line is a series of its own, so only the largest are written. */
 enum { MOST_LINES = 20 };

@@ -6,13 +6,13 @@
 
 #include "analysis/gpu.h"
 #include "analysis/models.h"
-#include "analysis/parts.h"
 #include "analysis/phrases.h"
 #include "analysis/stacks.h"
-#include "reader/memory.h"
 #include "render/job.h"
 #include "render/text.h"
+#include "support/memory.h"
 #include "text/text.h"
+#include "watch/parts.h"
 
 /* On a narrower screen, names would crowd out shapes. */
 enum { WIDTH_FOR_NAMES = 96 };

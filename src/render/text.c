@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "analysis/phrases.h"
-#include "reader/memory.h"
 #include "render/findings.h"
 #include "render/gpu.h"
 #include "render/job.h"
 #include "render/models.h"
+#include "support/memory.h"
 #include "text/text.h"
 
 /* With more processes than this, those that hold least are left out. */

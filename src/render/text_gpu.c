@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "analysis/phrases.h"
-#include "reader/memory.h"
 #include "render/gpu.h"
+#include "support/memory.h"
 #include "text/text.h"
 
 enum { MOST_GPUS = 8 };

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "analysis/phrases.h"
-#include "reader/memory.h"
 #include "render/text.h"
+#include "support/memory.h"
 #include "text/text.h"
 
 enum { MOST_SOURCE_LINES = 5 };

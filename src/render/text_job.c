@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/parts.h"
 #include "analysis/phrases.h"
-#include "reader/memory.h"
 #include "render/job.h"
+#include "support/memory.h"
 #include "text/text.h"
+#include "watch/parts.h"
 
 enum { MOST_PROCESSES = 10, MOST_FILES = 3, MOST_DEPTH = 6, LEAST_NOTABLE_BYTES = 4 << 20 };
 

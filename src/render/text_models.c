@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "analysis/models.h"
-#include "reader/memory.h"
 #include "render/models.h"
+#include "support/memory.h"
 
 enum { MOST_MODELS = 5, MOST_SENTENCES = 4 };
 

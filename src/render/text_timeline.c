@@ -1,10 +1,10 @@
 /* The timeline as rows of bars. */
 #include <string.h>
 
-#include "analysis/parts.h"
 #include "analysis/phrases.h"
 #include "render/job.h"
 #include "text/text.h"
+#include "watch/parts.h"
 
 enum { BARS = 48, LEAST_POINTS = 8, LEVELS = 8 };
 

@@ -9,9 +9,9 @@
 
 #include "analysis/dictionary.h"
 #include "analysis/stacks.h"
-#include "reader/memory.h"
 #include "render/export.h"
 #include "render/layout.h"
+#include "support/memory.h"
 
 #define PROTOCOL "\x80\x04"
 #define STOP "."

@@ -8,8 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "process/process.h"
 #include "runs/internal.h"
+#include "support/hash.h"
 #include "watch/format.h"
 
 enum { NAME_BYTES = 32 };
@@ -43,8 +43,8 @@ bool runs_is_name(const char *name)
 bool runs_is_own_file(const char *name)
 {
     const char *const patterns[] = {
-        "[0-9]*-*" FORMAT_SUFFIX,   "[0-9]*-*" FORMAT_SUFFIX ".draft",  WATCH_FILE_NAME,
-        (WATCH_FILE_NAME ".draft"), PROCESS_UNRECORDED_PREFIX "[0-9]*", MARKS[RUNS_REPORTED],
+        "[0-9]*-*" FORMAT_SUFFIX,   "[0-9]*-*" FORMAT_SUFFIX ".draft", WATCH_FILE_NAME,
+        (WATCH_FILE_NAME ".draft"), RUNS_UNRECORDED_PREFIX "[0-9]*",   MARKS[RUNS_REPORTED],
         MARKS[RUNS_SHIPPED]};
     for (size_t at = 0; at < sizeof patterns / sizeof *patterns; at++) {
         if (fnmatch(patterns[at], name, 0) == 0) {
@@ -105,7 +105,7 @@ static void make_name(char name[NAME_BYTES])
     uint64_t fraction = now_ns % second_ns * base * base / second_ns;
     *end++ = letters[fraction / base];
     *end++ = letters[fraction % base];
-    uint64_t chance = record_hash(record_hash(now_ns, os_process_id()), os_monotonic_ns()) >> 32;
+    uint64_t chance = hash_word(hash_word(now_ns, os_process_id()), os_monotonic_ns()) >> 32;
     for (int count = 0; count < 4; count++, chance /= base) {
         *end++ = letters[chance % base];
     }

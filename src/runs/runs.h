@@ -7,6 +7,11 @@
 
 #include "os/os.h"
 
+/* Names the run that a process belongs to. `memtally run` sets it. */
+#define RUNS_VARIABLE "MEMTALLY_RUN"
+/* With an errno value appended: an empty file that says that some process could not record. */
+#define RUNS_UNRECORDED_PREFIX "unrecorded-"
+
 /* ---- runs.c ---- */
 
 /* Copies the folder that runs are kept in: `chosen` unless NULL. Returns 0 or an errno value. */

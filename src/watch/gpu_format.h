@@ -3,6 +3,7 @@
 #define MEMTALLY_WATCH_GPU_FORMAT_H
 
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "watch/format.h"
@@ -11,6 +12,20 @@ static inline bool gpu_has_uuid(const uint8_t uuid[FORMAT_UUID_BYTES])
 {
     static const uint8_t none[FORMAT_UUID_BYTES];
     return memcmp(uuid, none, sizeof none) != 0;
+}
+
+enum { GPU_UUID_TEXT_BYTES = 41 };
+
+/* "GPU-6f1c...", or the same with "MIG". Returns `text`. */
+static inline const char *gpu_uuid_text(const char *prefix, const uint8_t uuid[FORMAT_UUID_BYTES],
+                                        char text[GPU_UUID_TEXT_BYTES])
+{
+    int length = snprintf(text, sizeof "GPU", "%s", prefix);
+    for (size_t at = 0; at < FORMAT_UUID_BYTES; at++) {
+        bool starts_group = at == 0 || at == 4 || at == 6 || at == 8 || at == 10;
+        length += sprintf(text + length, "%s%02x", starts_group ? "-" : "", uuid[at]);
+    }
+    return text;
 }
 
 static inline uint64_t gpu_live_bytes(const struct format_ledger *ledger)

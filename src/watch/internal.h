@@ -2,10 +2,10 @@
 #ifndef MEMTALLY_WATCH_INTERNAL_H
 #define MEMTALLY_WATCH_INTERNAL_H
 
-#include "analysis/parts.h"
 #include "os/linux/cgroup.h"
 #include "os/linux/proc.h"
 #include "os/os.h"
+#include "watch/parts.h"
 #include "watch/supervisor.h"
 
 #define MILLISECOND_NS UINT64_C(1000000)

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "os/os.h"
+#include "watch/gpu_format.h"
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define DECLARE(job, parameters, name) int(*(job)) parameters;
@@ -28,17 +29,6 @@ static struct {
     struct nvml_gpu *gpus;
 } reader = {.socket = -1};
 
-const char *nvml_uuid_text(const char *prefix, const uint8_t uuid[FORMAT_UUID_BYTES],
-                           char text[NVML_UUID_TEXT_BYTES])
-{
-    int length = snprintf(text, sizeof "GPU", "%s", prefix);
-    for (size_t at = 0; at < FORMAT_UUID_BYTES; at++) {
-        bool starts_group = at == 0 || at == 4 || at == 6 || at == 8 || at == 10;
-        length += sprintf(text + length, "%s%02x", starts_group ? "-" : "", uuid[at]);
-    }
-    return text;
-}
-
 static bool load(void)
 {
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
@@ -51,9 +41,9 @@ static bool load(void)
 
 static void look_up(struct nvml_gpu *gpu)
 {
-    char text[NVML_UUID_TEXT_BYTES];
-    if (nvml.find(nvml_uuid_text("GPU", gpu->uuid, text), &gpu->device) != NVML_OK &&
-        nvml.find(nvml_uuid_text("MIG", gpu->uuid, text), &gpu->device) != NVML_OK) {
+    char text[GPU_UUID_TEXT_BYTES];
+    if (nvml.find(gpu_uuid_text("GPU", gpu->uuid, text), &gpu->device) != NVML_OK &&
+        nvml.find(gpu_uuid_text("MIG", gpu->uuid, text), &gpu->device) != NVML_OK) {
         gpu->device = NULL;
     }
     gpu->is_looked_up = true;

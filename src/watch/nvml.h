@@ -8,7 +8,7 @@
 #include "record/format.h"
 #include "watch/nvml_api.h"
 
-enum { NVML_MAX_GPUS = 64, NVML_MAX_PROCESSES = 256, NVML_UUID_TEXT_BYTES = 41 };
+enum { NVML_MAX_GPUS = 64, NVML_MAX_PROCESSES = 256 };
 
 /* One GPU. The asker sets `uuid` and zeroes the rest once; each reading updates the rest. */
 struct nvml_gpu {
@@ -32,9 +32,5 @@ void nvml_ask(const struct nvml_gpu *gpus, size_t count);
 bool nvml_answered(struct nvml_gpu *gpus, size_t count, int wait_ms, uint64_t *cost_ns);
 /* The child, which is no part of the run. It is not positive until there is one. */
 pid_t nvml_reader(void);
-
-/* "GPU-6f1c...", or the same with "MIG". Returns `text`. */
-const char *nvml_uuid_text(const char *prefix, const uint8_t uuid[FORMAT_UUID_BYTES],
-                           char text[NVML_UUID_TEXT_BYTES]);
 
 #endif

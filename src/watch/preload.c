@@ -9,8 +9,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "record/record.h"
 #include "runs/runs.h"
+#include "support/hash.h"
 #include "watch/format.h"
 #include "watch/launch.h"
 
@@ -40,7 +40,7 @@ static int link_by_plain_name(char library[OS_PATH_BYTES])
     }
     uint64_t hash = 0;
     for (const char *at = library; *at; at++) {
-        hash = record_hash(hash, (unsigned char)*at);
+        hash = hash_word(hash, (unsigned char)*at);
     }
     if (snprintf(alias, sizeof alias, "%s/%llx-" LAUNCH_LIBRARY_NAME, folder,
                  (unsigned long long)hash) >= OS_PATH_BYTES ||

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "record/record.h"
+#include "support/hash.h"
 #include "watch/launch.h"
 #include "watch/survey.h"
 
@@ -79,7 +79,7 @@ static struct mapping parse(char *line)
         uint64_t minor = strtoull(line + 1, &line, 16);
         mapping.inode = strtoull(line, &line, 10);
         /* Processes that map different parts of a file have nothing in common. */
-        mapping.key = record_hash(record_hash(record_hash(offset, major), minor), mapping.inode);
+        mapping.key = hash_word(hash_word(hash_word(offset, major), minor), mapping.inode);
         line[strcspn(line, "\n")] = '\0';
         mapping.path = line + strspn(line, " ");
     }

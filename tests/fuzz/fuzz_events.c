@@ -7,7 +7,7 @@
 #include "fleet/otlp.h"
 #include "fleet/shipper.h"
 #include "fleet/summary.h"
-#include "reader/memory.h"
+#include "support/memory.h"
 
 static struct shipper shipper;
 static struct store *database_store;

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "reader/memory.h"
 #include "render/json.h"
 #include "render/text.h"
+#include "support/memory.h"
 
 /* A run of one record, mapped as a file would be, since closing the run unmaps it. */
 static struct reader_run *run_of(const uint8_t *data, size_t size)

@@ -10,9 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "reader/memory.h"
 #include "reader/reader.h"
 #include "record/record.h"
+#include "support/memory.h"
 
 enum { MODEL_LEDGERS = 6, MODEL_TEXT_BYTES = 400 };
 

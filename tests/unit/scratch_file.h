@@ -12,7 +12,7 @@
 
 #include <cmocka.h>
 
-#include "reader/memory.h"
+#include "support/memory.h"
 
 static inline int name_scratch_file(void **state)
 {

@@ -9,9 +9,9 @@
 #include <string.h>
 
 #include "analysis/analysis.h"
-#include "reader/memory.h"
 #include "render/json.h"
 #include "render/text.h"
+#include "support/memory.h"
 #include "watch/internal.h"
 
 enum { ENTRIES = 3, FILE_BYTES = WATCH_HEADER_BYTES + ENTRIES * WATCH_PROCESS_BYTES };

@@ -27,7 +27,7 @@ static struct {
 
 static uint64_t capped(double bytes)
 {
-    return bytes < (double)RECORD_MAX_BYTES ? (uint64_t)bytes : RECORD_MAX_BYTES;
+    return bytes < (double)FORMAT_MAX_BYTES ? (uint64_t)bytes : FORMAT_MAX_BYTES;
 }
 
 EXPORT("stageBuffer") void stage_buffer(double bytes, uint32_t usage)
@@ -140,7 +140,7 @@ uint64_t rows_padding_bytes(int ledger)
 
 static uint64_t site_key(double site)
 {
-    return record_hash(SITE_SEED, (uint64_t)site);
+    return hash_word(SITE_SEED, (uint64_t)site);
 }
 
 /* `site` numbers a stack, or is 0. If the record does not know it, this asks for `locate`. */

@@ -197,7 +197,7 @@ static void end_finished_pieces(struct record *record)
 static struct origin origin_of(struct record *record, const struct xla_function *function,
                                format_ref site)
 {
-    struct origin origin = {function, record_hash(function->key, site)};
+    struct origin origin = {function, hash_word(function->key, site)};
     if (site && !record_recall(record, origin.site_key)) {
         record_remember(record, origin.site_key, site);
     }

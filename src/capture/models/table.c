@@ -9,8 +9,7 @@ static struct known_model *buckets[1 << BUCKET_BITS];
 
 static struct known_model **link_to(const void *object)
 {
-    struct known_model **link =
-        &buckets[(uintptr_t)object * RECORD_HASH_MULTIPLIER >> (64 - BUCKET_BITS)];
+    struct known_model **link = &buckets[(uintptr_t)object * HASH_MULTIPLIER >> (64 - BUCKET_BITS)];
     while (*link && (*link)->object != object) {
         link = &(*link)->next;
     }

@@ -47,11 +47,11 @@ static format_ref store_dtype(struct record *record, const struct numpy_dtype *d
 
 format_ref numpy_store_type(struct record *record, const struct numpy_array *array, uint64_t bytes)
 {
-    uint64_t key = record_hash(record_hash(TYPE_SEED, (uint64_t)array->dtype->number), bytes);
-    key = record_hash(key, (uintptr_t)array->dtype->scalar_class);
+    uint64_t key = hash_word(hash_word(TYPE_SEED, (uint64_t)array->dtype->number), bytes);
+    key = hash_word(key, (uintptr_t)array->dtype->scalar_class);
     uint64_t count = 1;
     for (int at = 0; at < array->rank; at++) {
-        key = record_hash(key, (uint64_t)array->dimensions[at]);
+        key = hash_word(key, (uint64_t)array->dimensions[at]);
         count *= (uint64_t)array->dimensions[at];
     }
     format_ref type = record_recall(record, key);

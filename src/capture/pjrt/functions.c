@@ -19,7 +19,7 @@ static uint64_t key_of(const char *name, size_t length)
 {
     uint64_t key = NAME_SEED + length;
     for (size_t at = 0; at < length; at++) {
-        key = record_hash(key, (unsigned char)name[at]);
+        key = hash_word(key, (unsigned char)name[at]);
     }
     return key;
 }

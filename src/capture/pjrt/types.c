@@ -40,9 +40,9 @@ const struct xla_element *xla_element_of_pjrt(int number)
 
 format_ref xla_store_shape(struct record *record, const struct xla_shape *shape)
 {
-    uint64_t key = record_hash(SHAPE_SEED, (uintptr_t)shape->element);
+    uint64_t key = hash_word(SHAPE_SEED, (uintptr_t)shape->element);
     for (size_t at = 0; at < shape->rank; at++) {
-        key = record_hash(key, (uint64_t)shape->dimensions[at]);
+        key = hash_word(key, (uint64_t)shape->dimensions[at]);
     }
     format_ref stored = record_recall(record, key);
     if (!stored) {

@@ -26,7 +26,7 @@ RECORD_HOT_DATA static struct {
 
 static size_t seen_bit(const python_object *code)
 {
-    return (uintptr_t)code * RECORD_HASH_MULTIPLIER >> (64 - SEEN_CODE_BITS);
+    return (uintptr_t)code * HASH_MULTIPLIER >> (64 - SEEN_CODE_BITS);
 }
 
 static void code_dealloc(python_object *code)
@@ -34,7 +34,7 @@ static void code_dealloc(python_object *code)
     size_t bit = seen_bit(code);
     struct record *record = seen_code[bit / 8] >> bit % 8 & 1 ? capture_lock_if_open() : NULL;
     if (record) {
-        seed = record_hash(seed, 1);
+        seed = hash_word(seed, 1);
         memset((void *)seen_code, 0, sizeof seen_code);
         capture_unlock(record);
     }
@@ -104,12 +104,12 @@ static inline uint64_t hash_stack(const char *frame)
     unsigned left = FORMAT_MAX_FRAMES;
     if (RECORD_LIKELY(layout.code_instructions != PYTHON_NO_FIELD)) {
         for (; frame != boundary && frame && left--; frame = caller_of(frame)) {
-            key = record_hash(key, PYTHON_FIELD(uintptr_t, frame, layout.frame_instruction));
+            key = hash_word(key, PYTHON_FIELD(uintptr_t, frame, layout.frame_instruction));
         }
     } else {
         for (; frame != boundary && frame && left--; frame = caller_of(frame)) {
             uint64_t index = PYTHON_FIELD(uint32_t, frame, layout.frame_instruction);
-            key = record_hash(key, (uintptr_t)code_of(frame) ^ (index << 48 | index >> 16));
+            key = hash_word(key, (uintptr_t)code_of(frame) ^ (index << 48 | index >> 16));
         }
     }
     return frame == boundary ? key + capture_thread.scope.outer_key : key;
@@ -119,7 +119,7 @@ void python_enter_scope(const char *name, uint64_t name_key)
 {
     const char *frame = innermost_frame();
     capture_thread.scope =
-        (struct capture_scope){name, frame, record_hash(hash_stack(frame), name_key)};
+        (struct capture_scope){name, frame, hash_word(hash_stack(frame), name_key)};
 }
 
 /* Lone surrogates stand for the stray bytes of a file name, and become those bytes again. */

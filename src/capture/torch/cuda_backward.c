@@ -14,7 +14,7 @@ struct record *torch_cuda_lock(struct record_buffer *buffer)
     struct record *record = site_lock_for_array(buffer);
     if (record && buffer->flags & FORMAT_SLOT_BORROWED_SITE) {
         is_backward_thread = true;
-        format_ref site = record_recall(record, record_hash(BACKWARD_SEED, 1));
+        format_ref site = record_recall(record, hash_word(BACKWARD_SEED, 1));
         if (site) {
             buffer->site = site;
             buffer->operation = record_string(record, "backward");
@@ -31,7 +31,7 @@ static void prepare_threads(void *engine)
     if (record) {
         format_ref site = python_site(record);
         if (site) {
-            record_remember(record, record_hash(BACKWARD_SEED, 1), site);
+            record_remember(record, hash_word(BACKWARD_SEED, 1), site);
         }
         capture_unlock(record);
     }

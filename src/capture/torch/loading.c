@@ -109,7 +109,7 @@ static void *copy_storage(struct torch_storage **target, struct torch_storage **
 
 static uint64_t key_at_size(const struct torch_storage *storage, int64_t bytes)
 {
-    return record_hash(record_hash(RESIZE_SEED, (uintptr_t)storage), (uint64_t)bytes);
+    return hash_word(hash_word(RESIZE_SEED, (uintptr_t)storage), (uint64_t)bytes);
 }
 
 /* Sharded training shrinks a storage to nothing and grows it back, so the type is kept aside. */

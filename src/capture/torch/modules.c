@@ -37,7 +37,7 @@ RECORD_HOT_DATA static struct module *latest = &nobody;
 
 static struct module **bucket_of(const python_object *object)
 {
-    return &buckets[(uintptr_t)object * RECORD_HASH_MULTIPLIER >> shift];
+    return &buckets[(uintptr_t)object * HASH_MULTIPLIER >> shift];
 }
 
 static inline struct module *find(const python_object *object)
@@ -132,7 +132,7 @@ static void set_name(struct module *module, const char *prefix, const char *name
     uint64_t key =
         (uint64_t)snprintf(path, sizeof path, "%s%s%s", prefix, *prefix ? "." : "", name);
     for (const char *letter = path; *letter; letter++) {
-        key = record_hash(key, (unsigned char)*letter);
+        key = hash_word(key, (unsigned char)*letter);
     }
     memcpy(module->name, path, strlen(path) + 1);
     module->name_key = key;

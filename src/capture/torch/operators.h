@@ -27,7 +27,7 @@ static inline format_ref torch_operator(struct record *record)
     if (!RECORD_LIKELY(depth < DEEPEST_CALL_BYTES && *call->return_slot == call->return_address)) {
         return 0;
     }
-    uint64_t key = record_hash(OPERATOR_SEED, call->index);
+    uint64_t key = hash_word(OPERATOR_SEED, call->index);
     format_ref name = record_recall(record, key);
     return RECORD_LIKELY(name) ? name : torch_store_operator(record, key);
 }

@@ -69,7 +69,7 @@ static void release_row(struct record *record, struct row_name name)
 
 static uint64_t *latest_save_of(const void *node)
 {
-    return &latest_saves[(uintptr_t)node * RECORD_HASH_MULTIPLIER >> (64 - NODE_HASH_BITS)];
+    return &latest_saves[(uintptr_t)node * HASH_MULTIPLIER >> (64 - NODE_HASH_BITS)];
 }
 
 static void remember_save(struct row_name row)

@@ -35,14 +35,14 @@ static inline uint64_t key_of_type(const struct torch_type *type)
 {
     uint64_t key = TYPE_SEED + ((uint64_t)type->dtype << 32);
     for (size_t at = 0; at < type->rank; at++) {
-        key = record_hash(key, (uint64_t)type->sizes[at]);
+        key = hash_word(key, (uint64_t)type->sizes[at]);
     }
     return key;
 }
 
 static format_ref shape_for(struct record *record, const struct torch_type *type, uint64_t bytes)
 {
-    uint64_t key = record_hash(key_of_type(type), bytes);
+    uint64_t key = hash_word(key_of_type(type), bytes);
     format_ref shape = record_recall(record, key);
     if (!shape) {
         record_remember(record, key, shape = torch_store_type(record, type));
@@ -72,7 +72,7 @@ static __attribute__((noinline)) void describe_new_type(struct record *record,
 static inline __attribute__((always_inline)) void track(struct record *record,
                                                         struct record_buffer *buffer)
 {
-    buffer->shape = record_recall(record, record_hash(pending.key, buffer->bytes));
+    buffer->shape = record_recall(record, hash_word(pending.key, buffer->bytes));
     buffer->writer_state = buffer->shape ? TORCH_DESCRIBED : TORCH_UNDESCRIBED;
     struct format_slot *slot = record_track(record, buffer);
     if (!RECORD_LIKELY(buffer->shape) && slot) {

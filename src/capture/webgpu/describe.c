@@ -28,7 +28,7 @@ uint64_t webgpu_texture_bytes(const struct webgpu_texture *texture)
                  (double)at_level(texture->depth_or_layers, texture->is_3d ? level : 0);
     }
     double bytes = count * format->block_bytes * texture->samples;
-    return bytes < (double)RECORD_MAX_BYTES ? (uint64_t)bytes : RECORD_MAX_BYTES;
+    return bytes < (double)FORMAT_MAX_BYTES ? (uint64_t)bytes : FORMAT_MAX_BYTES;
 }
 
 size_t webgpu_texture_shape(const struct webgpu_texture *texture, int64_t shape[3])
@@ -81,9 +81,9 @@ static void write_usage(char *text, uint32_t usage, const struct webgpu_texture 
 
 format_ref webgpu_usage(struct record *record, uint32_t usage, const struct webgpu_texture *texture)
 {
-    uint64_t key = record_hash(USAGE_SEED, usage);
+    uint64_t key = hash_word(USAGE_SEED, usage);
     if (texture) {
-        key = record_hash(record_hash(key, texture->mip_levels), texture->samples);
+        key = hash_word(hash_word(key, texture->mip_levels), texture->samples);
     }
     format_ref ref = record_recall(record, key);
     if (!ref) {

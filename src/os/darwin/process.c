@@ -9,7 +9,6 @@
 
 #include "os/machine.h"
 #include "os/os.h"
-#include "process/process.h"
 
 const char *os_error_text(int error)
 {

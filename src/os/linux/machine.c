@@ -1,4 +1,6 @@
 #include "os/machine.h"
+#include "os/os.h"
+#include "support/hash.h"
 
 #include <stdio.h>
 #include <sys/random.h>
@@ -7,14 +9,12 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "record/record.h"
-
 uint64_t os_random(void)
 {
     /* Early in a boot, or in a sandbox, the kernel gives nothing, and the rest must do. */
     uint64_t drawn = 0;
     syscall(SYS_getrandom, &drawn, sizeof drawn, GRND_NONBLOCK);
-    return drawn ^ record_hash(record_hash(os_process_id(), os_wall_ns()), os_monotonic_ns());
+    return drawn ^ hash_word(hash_word(os_process_id(), os_wall_ns()), os_monotonic_ns());
 }
 
 void os_device_class(char *buffer, size_t size)

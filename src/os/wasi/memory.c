@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "os/os.h"
-#include "runs/runs.h"
 
 /* The record counts on cache lines being aligned, as they are in a mapping. */
 enum { ALIGNMENT = 64 };
@@ -61,11 +60,6 @@ void *os_file_extend(const struct os_file *file, uint64_t offset, size_t bytes)
 
 void os_file_touch(const char *path)
 {
-}
-
-int runs_create(const char *chosen_root, char run[OS_PATH_BYTES])
-{
-    return ENOTSUP;
 }
 
 const char *os_error_text(int error)

@@ -1,4 +1,4 @@
-#include "reader/memory.h"
+#include "support/memory.h"
 
 #include <stdio.h>
 #include <stdlib.h>

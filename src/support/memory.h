@@ -1,6 +1,6 @@
 /* Allocation for the memtally program, which ends with a message if memory runs out. */
-#ifndef MEMTALLY_READER_MEMORY_H
-#define MEMTALLY_READER_MEMORY_H
+#ifndef MEMTALLY_SUPPORT_MEMORY_H
+#define MEMTALLY_SUPPORT_MEMORY_H
 
 #include <stdarg.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* Splitting resident memory into parts between the moments when they are measured. */
-#ifndef MEMTALLY_ANALYSIS_PARTS_H
-#define MEMTALLY_ANALYSIS_PARTS_H
+#ifndef MEMTALLY_WATCH_PARTS_H
+#define MEMTALLY_WATCH_PARTS_H
 
 #include <stdbool.h>
 

@@ -1,4 +1,4 @@
-#include "analysis/parts.h"
+#include "watch/parts.h"
 
 #include <string.h>
 
