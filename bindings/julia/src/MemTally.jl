@@ -6,6 +6,7 @@ using Libdl: Libdl
 export get_memory_allocated,
     get_memory_allocated_gb,
     largest_arrays,
+    memory_limit,
     memory_stats,
     print_largest_arrays,
     remaining_memory,

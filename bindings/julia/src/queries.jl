@@ -108,6 +108,26 @@ function remaining_memory()::Union{Int,Nothing}
     return bytes == UNKNOWN ? nothing : checked(bytes)
 end
 
+mutable struct Limit
+    struct_size::Csize_t
+    remaining_bytes::Int64
+    limit_bytes::Int64
+    kind::NTuple{16,UInt8}
+    where::NTuple{256,UInt8}
+    Limit() = new(sizeof(Limit))
+end
+
+text_of(field::NTuple{N,UInt8}) where {N} = String(collect(Iterators.takewhile(!iszero, field)))
+
+"The limit that binds: `remaining_bytes`, `limit_bytes`, `kind` and `where`. Or `nothing`."
+function memory_limit()::Union{NamedTuple,Nothing}
+    limit = Limit()
+    bytes = @ccall libmemtally.memtally_remaining_memory(limit::Ref{Limit})::Int64
+    bytes == UNKNOWN && return nothing
+    kind, where = text_of(limit.kind), text_of(limit.where)
+    return (; remaining_bytes=checked(bytes), limit.limit_bytes, kind, where)
+end
+
 "Sentences that say what is not being counted. With none, the figures are complete."
 function gaps()::Vector{String}
     sentences = String[]

@@ -12,6 +12,9 @@ rows(k=100) = [(a.bytes, a.dtype, a.shape, a.device) for a in largest_arrays(k)]
 @testset "before start" begin
     @test_throws MemTally.MemTallyError get_memory_allocated()
     @test remaining_memory() > 0
+    limit = memory_limit()
+    @test 0 < limit.remaining_bytes < limit.limit_bytes && isfile(limit.where)
+    @test limit.kind in ("machine", "cgroup_v1", "cgroup_v2")
     start()
     @test get_memory_allocated() == get_memory_allocated("cpu") == get_memory_allocated("host") == 0
 end
