@@ -232,6 +232,47 @@ def test_growth_is_told_from_steady_use(box, source, expected):
     assert causes(box.report()) == expected
 
 
+@pytest.mark.parametrize(
+    ("module", "kept", "cause"),
+    [
+        ("numpy", "numpy.ones(1 << 17)", "kept_arrays"),
+        (
+            "torch",
+            "(torch.ones(1 << 17) * torch.ones(1, requires_grad=True)).relu().sum()",
+            "kept_graph",
+        ),
+        ("os", "b'x' * (1 << 20)", "outside_arrays"),
+    ],
+)
+def test_a_leak_that_is_freed_as_main_returns(box, module, kept, cause):
+    box.python(
+        f"""
+        import {module}
+        def main():
+            kept = []
+            for _ in range(60):
+                kept.append({kept})
+        main()
+        """
+    )
+    findings = box.report()["findings"]
+    assert [(f["cause"], f["line"]) for f in findings] == [(cause, box.line_of("kept.append"))]
+    assert findings[0]["bytes"] == pytest.approx(60 * MIB, rel=0.05)
+    assert box.report("--at", "peak")["findings"] == findings
+    assert "`--at peak` lists" in unwrapped(text_report(box))
+
+
+@pytest.mark.parametrize("steps", [2, 3, 20])
+def test_the_peak_of_a_healthy_step_is_no_leak(box, steps):
+    source = f"""
+        for step in range({steps}):
+            for n in range(30 + step): track(n, MIB); track(99, 4); untrack(99)
+            for n in range(30 + step): untrack(n)
+    """
+    record(box, source)
+    assert causes(box.report()) == []
+
+
 HEALTHY = {
     "gpt2": """
         import torch, transformers

@@ -188,7 +188,7 @@ struct analysis {
     struct analysis_group *groups;
     size_t group_count;
     size_t shown_count;
-    /* Largest first. A listing of the peak has those of the end. */
+    /* Largest first. A listing of the peak has those of the default moment. */
     struct analysis_finding *findings;
     size_t finding_count;
 };
@@ -212,6 +212,14 @@ __attribute__((format(printf, 2, 3))) void analysis_add_gap(struct analysis *ana
 bool analysis_ended_badly(const struct analysis_end *end);
 /* How long the run lasted, or has so far. */
 uint64_t analysis_duration_ns(const struct analysis *analysis);
+
+/* ---- moment.c ---- */
+
+/* What a peak held beyond the listed end, if that is most of it and 8 MiB or more; or else 0. */
+uint64_t moment_freed_since_peak(const struct analysis_process *process,
+                                 enum format_mark_kind mark);
+/* The peak that `--at peak` lists. */
+enum format_mark_kind moment_peak_mark(const struct analysis_process *process);
 
 /* ---- totals.c ---- */
 

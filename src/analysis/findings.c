@@ -81,6 +81,7 @@ static void examine_record(struct analysis *analysis, struct analysis_process *p
 {
     if (process->file) {
         find_piling_buffers(analysis, process);
+        find_piles_at_peaks(analysis, process);
     }
     for (size_t at = 0; at < process->guest_count; at++) {
         examine_record(analysis, &process->guests[at]);

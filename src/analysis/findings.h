@@ -32,6 +32,10 @@ const char *findings_size(uint64_t bytes, char buffer[TEXT_SIZE_BYTES]);
 
 void find_piling_buffers(struct analysis *analysis, struct analysis_process *process);
 
+/* ---- findings_peak.c ---- */
+
+void find_piles_at_peaks(struct analysis *analysis, const struct analysis_process *process);
+
 /* ---- findings_resident.c ---- */
 
 void find_unexplained_growth(struct analysis *analysis, const struct analysis_process *process);

@@ -83,6 +83,9 @@ static struct analysis_finding *add_finding(struct analysis *analysis, const str
     uint64_t elapsed_ns = growth_ns_since(pile->process, pile->first_born);
     findings_set_rate(analysis, pile->process, finding, pile->ledger->device,
                       growth_per_second(pile->bytes, elapsed_ns));
+    if (pile->process->at == ANALYSIS_AT_PEAK) {
+        phrase_append(&finding->evidence, " This was at the peak; it was freed before the exit.");
+    }
     return finding;
 }
 
@@ -165,8 +168,9 @@ static void report_arrays(struct analysis *analysis, const struct pile *pile)
 {
     struct analysis_finding *finding = add_finding(analysis, pile, ANALYSIS_KEPT_ARRAYS);
     finding->headline = where(pile);
-    phrase_append(&finding->headline, "%s of arrays a pass is made and never freed.",
-                  ROUND_SIZE(pile->place_bytes_per_pass));
+    phrase_append(&finding->headline, "%s of arrays a pass is made and %s.",
+                  ROUND_SIZE(pile->place_bytes_per_pass),
+                  pile->process->at == ANALYSIS_AT_PEAK ? "kept" : "never freed");
     name_model_caller(finding, pile);
     finding->fix = must_format("Find the list, cache or closure that keeps them, and bound it or "
                                "keep a summary instead. A slice or view keeps its whole array.%s",
@@ -194,13 +198,47 @@ static bool is_notable(const struct pile *pile)
     return pile->bytes >= LEAST_BLOCK_BYTES && pile->bytes / 2 < pile->process->host.resident_bytes;
 }
 
+/* A pile that lasted to the end is in the peak too. */
+static bool is_reported(const struct analysis *analysis, struct analysis_process *process,
+                        const struct growth *growth, unsigned ledger)
+{
+    for (int saved = 0; saved < 2; saved++) {
+        struct pile pile = gather_pile(process, growth, ledger, saved);
+        for (size_t at = 0; pile.largest && at < analysis->finding_count; at++) {
+            const struct analysis_finding *finding = &analysis->findings[at];
+            if (finding->pid == process->pid && finding->bytes_per_pass != FORMAT_UNKNOWN &&
+                finding->line == pile.place.line) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* The peak shows each buffer's latest role, and some lose theirs as their graph is dropped. */
+static void restore_saved_roles(struct growth *growth, unsigned ledger)
+{
+    for (size_t at = 0; at < growth->count; at++) {
+        if (growth->series[at].ledger == ledger) {
+            growth->series[at].saved_bytes = growth->series[at].bytes;
+        }
+    }
+}
+
 void find_piling_buffers(struct analysis *analysis, struct analysis_process *process)
 {
     struct growth growth = growth_find(process);
     growth_rate_groups(analysis, process, &growth);
     for (unsigned ledger = 0; growth.count && ledger < process->file->record.ledger_count;
          ledger++) {
+        if (process->at == ANALYSIS_AT_PEAK && is_reported(analysis, process, &growth, ledger)) {
+            continue;
+        }
         struct pile graph = gather_pile(process, &growth, ledger, true);
+        if (process->at == ANALYSIS_AT_PEAK && graph.largest && is_notable(&graph)) {
+            restore_saved_roles(&growth, ledger);
+            graph = gather_pile(process, &growth, ledger, true);
+        }
         struct pile rest = gather_pile(process, &growth, ledger, false);
         if (graph.largest && is_notable(&graph)) {
             report_graph(analysis, &graph, &growth);

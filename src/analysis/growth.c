@@ -131,6 +131,23 @@ static bool was_one_burst(const struct analysis_process *process,
            (!analysis_ended_badly(&process->end) && bytes_over(age_ns, quiet_ns) < BURST_NS);
 }
 
+/*
+ * A healthy peak is in the middle of a step, whose buffers also pile up evenly. But the other
+ * steps, or the backward pass, then made most of what the ledger ever held.
+ */
+static bool is_one_step(const struct analysis_process *process, const struct growth_series *series)
+{
+    const struct reader_ledger *ledger = &process->file->record.ledgers[series->ledger];
+    if (process->at != ANALYSIS_AT_PEAK) {
+        return false;
+    }
+    /* Each event adds or removes a buffer. This takes the series to be all that stayed. */
+    uint64_t within = (series->last_born - series->first_born + series->count) / 2;
+    uint64_t others = process->list.totals[series->ledger].count - series->count;
+    return reader_sum_of(ledger) != process->mark ||
+           within < bytes_over(ledger->allocations, others) / 3 * 2;
+}
+
 struct growth growth_find(struct analysis_process *process)
 {
     const struct reader_list *list = &process->list;
@@ -150,7 +167,7 @@ struct growth growth_find(struct analysis_process *process)
     for (size_t at = 0; at < growth.count; at++) {
         struct growth_series *series = &growth.series[at];
         series->is_growing = series->passes >= LEAST_PASSES && is_even(series) &&
-                             is_still_rising(process, series) &&
+                             is_still_rising(process, series) && !is_one_step(process, series) &&
                              !is_within_one_call(process, series) &&
                              !is_only_loading(process, series) && !was_one_burst(process, series);
     }
@@ -163,31 +180,46 @@ void growth_free(struct growth *growth)
     free(growth->first_of_site);
 }
 
-static uint64_t listed_ns(const struct analysis_process *process)
+/* The last moment of which both the time and the event are known. */
+static struct watch_series_point last_known(const struct analysis_process *process)
 {
-    return process->mark == FORMAT_MARK_FAILURE || process->mark == FORMAT_MARK_EXIT
-               ? process->file->record.marks[process->mark].monotonic_ns
-               : process->end.monotonic_ns;
+    const struct reader_record *record = &process->file->record;
+    bool is_peak = process->at == ANALYSIS_AT_PEAK;
+    enum format_mark_kind mark = is_peak ? FORMAT_MARK_EXIT : process->mark;
+    if (mark != READER_LATEST && record->marks[mark].event) {
+        return (struct watch_series_point){record->marks[mark].monotonic_ns,
+                                           record->marks[mark].event};
+    }
+    return (struct watch_series_point){process->end.monotonic_ns,
+                                       is_peak ? record->commit : process->list.event};
 }
 
-uint64_t growth_ns_since(const struct analysis_process *process, uint64_t event)
+static uint64_t time_of(const struct analysis_process *process, uint64_t event)
 {
     const struct watch_series *samples = process->watched ? &process->watched->series : NULL;
     struct watch_series_point before = {0};
-    struct watch_series_point after = {listed_ns(process), process->list.event};
-    uint64_t end_ns = after.monotonic_ns;
+    struct watch_series_point after = last_known(process);
     for (uint32_t at = samples ? samples->count : 0; at-- && !before.monotonic_ns;) {
         *(samples->points[at].commit < event ? &before : &after) = samples->points[at];
     }
-    if (!before.monotonic_ns || end_ns == FORMAT_UNKNOWN || after.commit < event ||
+    if (samples && samples->count && !before.monotonic_ns) {
+        before.monotonic_ns = process->file->record.identity.monotonic_ns;
+    }
+    if (!before.monotonic_ns || !event || after.monotonic_ns > INT64_MAX || after.commit < event ||
         after.monotonic_ns < before.monotonic_ns) {
         return FORMAT_UNKNOWN;
     }
     double share = (double)(event - before.commit) / (double)(after.commit - before.commit);
-    double elapsed = (double)end_ns - (double)before.monotonic_ns -
-                     share * (double)(after.monotonic_ns - before.monotonic_ns);
-    return elapsed >= LEAST_TIMED_NS && elapsed < (double)INT64_MAX ? (uint64_t)elapsed
-                                                                    : FORMAT_UNKNOWN;
+    return before.monotonic_ns +
+           (uint64_t)(share * (double)(after.monotonic_ns - before.monotonic_ns));
+}
+
+uint64_t growth_ns_since(const struct analysis_process *process, uint64_t event)
+{
+    uint64_t end_ns = process->at == ANALYSIS_AT_PEAK ? time_of(process, process->list.event)
+                                                      : last_known(process).monotonic_ns;
+    uint64_t elapsed_ns = bytes_over(end_ns, time_of(process, event));
+    return end_ns != FORMAT_UNKNOWN && elapsed_ns >= LEAST_TIMED_NS ? elapsed_ns : FORMAT_UNKNOWN;
 }
 
 uint64_t growth_per_second(uint64_t bytes, uint64_t nanoseconds)

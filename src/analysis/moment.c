@@ -2,10 +2,11 @@
 #include <signal.h>
 
 #include "analysis/internal.h"
+#include "watch/parts.h"
 
 /* A process that goes on for longer, or allocates more, has survived its failure. */
 #define UNWINDING_NS (UINT64_C(30) * 1000 * 1000 * 1000)
-enum { UNWINDING_ALLOCATIONS = 1000 };
+enum { UNWINDING_ALLOCATIONS = 1000, LEAST_FREED_BYTES = 8 << 20 };
 
 static enum format_mark_kind end_mark(const struct analysis_process *process)
 {
@@ -69,6 +70,33 @@ static bool is_failure_fatal(const struct analysis_process *process)
     return fatal;
 }
 
+enum format_mark_kind moment_peak_mark(const struct analysis_process *process)
+{
+    return process->file->record.marks[FORMAT_MARK_ARRAY_PEAK].event ? FORMAT_MARK_ARRAY_PEAK
+                                                                     : FORMAT_MARK_BLOCK_PEAK;
+}
+
+uint64_t moment_freed_since_peak(const struct analysis_process *process, enum format_mark_kind mark)
+{
+    const struct reader_record *record = &process->file->record;
+    if (process->at != ANALYSIS_AT_END || process->end.how == ANALYSIS_RUNNING ||
+        process->list.partial || record->marks[mark].event >= process->list.event) {
+        return 0;
+    }
+    uint64_t peak = record->marks[mark].event ? record->marks[mark].bytes : 0;
+    uint64_t freed = peak;
+    uint64_t lasting = 0;
+    for (unsigned at = 0; at < record->ledger_count; at++) {
+        if (reader_sum_of(&record->ledgers[at]) == mark) {
+            uint64_t bytes = process->list.totals[at].bytes;
+            freed = bytes_over(freed, bytes);
+            /* Imports reserve address space that would dwarf any leak. */
+            lasting += record->ledgers[at].kind == FORMAT_KIND_MAPPING ? 0 : bytes;
+        }
+    }
+    return freed >= LEAST_FREED_BYTES && freed > lasting ? freed : 0;
+}
+
 bool moment_list(struct analysis_process *process, enum analysis_moment wanted)
 {
     const struct format_mark *marks = process->file->record.marks;
@@ -77,8 +105,7 @@ bool moment_list(struct analysis_process *process, enum analysis_moment wanted)
     process->mark = end_mark(process);
     if (wanted == ANALYSIS_AT_PEAK) {
         process->at = wanted;
-        process->mark =
-            marks[FORMAT_MARK_ARRAY_PEAK].event ? FORMAT_MARK_ARRAY_PEAK : FORMAT_MARK_BLOCK_PEAK;
+        process->mark = moment_peak_mark(process);
         if (!marks[process->mark].event) {
             process->mark = end_mark(process);
         }

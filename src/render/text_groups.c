@@ -7,6 +7,7 @@
 #include "render/text.h"
 #include "support/memory.h"
 #include "text/text.h"
+#include "watch/parts.h"
 
 enum { MOST_SOURCE_LINES = 5 };
 
@@ -152,8 +153,26 @@ static void write_source(const struct layout *layout, const struct analysis *ana
     layout_table(layout, &quotes.table);
 }
 
+static void point_to_peak(const struct layout *layout, const struct analysis *analysis)
+{
+    uint64_t most = 0;
+    for (size_t at = 0; at < analysis->process_count; at++) {
+        const struct analysis_process *process = &analysis->processes[at];
+        if (process->file) {
+            most = bytes_max(most, moment_freed_since_peak(process, moment_peak_mark(process)));
+        }
+    }
+    char size[TEXT_SIZE_BYTES];
+    if (most) {
+        layout_paragraph(layout, LAYOUT_PLAIN, "  ",
+                         "The peak held %s more. `--at peak` lists what was alive then.",
+                         text_size(most, size));
+    }
+}
+
 void render_text_groups(const struct layout *layout, const struct analysis *analysis)
 {
+    point_to_peak(layout, analysis);
     fputs(analysis->shown_count ? "\n" : "", layout->out);
     write_table(layout, analysis);
     write_source(layout, analysis);
