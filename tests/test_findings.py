@@ -273,6 +273,20 @@ def test_the_peak_of_a_healthy_step_is_no_leak(box, steps):
     assert causes(box.report()) == []
 
 
+@pytest.mark.parametrize(("call", "expected"), [("import", []), ("run", ["outside_arrays"])])
+def test_an_import_is_not_growth(box, call, expected):
+    (box.folder / "library.py").write_text(
+        "import time, numpy\n"
+        "kept = []\n"
+        "for step in range(100):\n"
+        "    exec(compile('kept.append(list(range(1 << 14)))', f'part{step}', 'exec'))\n"
+        "    for _ in range(50): numpy.empty(1 << 16)\n"
+        "    time.sleep(0.01)\n"
+    )
+    box.python("import library" if call == "import" else "exec(open('library.py').read())")
+    assert causes(box.report()) == expected
+
+
 HEALTHY = {
     "gpt2": """
         import torch, transformers

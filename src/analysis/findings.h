@@ -38,7 +38,7 @@ void find_piles_at_peaks(struct analysis *analysis, const struct analysis_proces
 
 /* ---- findings_resident.c ---- */
 
-void find_unexplained_growth(struct analysis *analysis, const struct analysis_process *process);
+void find_unexplained_growth(struct analysis *analysis, struct analysis_process *process);
 void find_copying_workers(struct analysis *analysis);
 
 /* ---- findings_runtime.c ---- */

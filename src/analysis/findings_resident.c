@@ -1,5 +1,6 @@
 /* Findings from the supervisor's samples, for memory that no recorded buffer explains. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "analysis/findings.h"
 #include "analysis/growth.h"
@@ -56,8 +57,37 @@ static bool rises_steadily(const struct window *window)
     return true;
 }
 
+static bool is_from_import(struct analysis_process *process, format_ref site)
+{
+    const struct format_node *node = reader_node(&process->list, site, FORMAT_NODE_SITE);
+    struct reader_frame frame = {.caller = node ? node->refs[FORMAT_SITE_FRAME] : 0};
+    for (unsigned depth = 0;
+         depth < FORMAT_MAX_FRAMES && reader_frame(&process->list, frame.caller, &frame); depth++) {
+        const char *file = analysis_string(process, frame.file);
+        if (file && strstr(file, "<frozen importlib.")) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Imports leave blocks, such as object arenas. Larger ones than those are mostly untouched. */
+static bool includes_imports(struct analysis_process *process, const struct window *window)
+{
+    uint64_t bytes = 0;
+    for (size_t at = 0; at < process->list.count; at++) {
+        const struct reader_buffer *buffer = &process->list.buffers[at];
+        if (buffer->born > window->ends->commit &&
+            process->file->record.ledgers[buffer->ledger].kind != FORMAT_KIND_ARRAY &&
+            is_from_import(process, buffer->site)) {
+            bytes += bytes_min(buffer->bytes, MIB);
+        }
+    }
+    return bytes > rise_between(window->ends, &window->ends[STRETCHES]) / 32;
+}
+
 /* Imports and compiles grow steadily too, but they make few arrays, and they end. */
-static bool is_past_warm_up(const struct analysis_process *process, const struct window *window)
+static bool is_past_warm_up(struct analysis_process *process, const struct window *window)
 {
     const struct watch_series_point *first = window->ends;
     const struct watch_series_point *last = &window->ends[STRETCHES];
@@ -85,7 +115,7 @@ static bool is_past_warm_up(const struct analysis_process *process, const struct
             return false;
         }
     }
-    return arrays > events / 4;
+    return arrays > events / 4 && !includes_imports(process, window);
 }
 
 /* Running out proves nothing if it was on a GPU, or in one step much larger than the rise. */
@@ -135,7 +165,7 @@ static void report_rise(struct analysis *analysis, const struct analysis_process
                : "");
 }
 
-void find_unexplained_growth(struct analysis *analysis, const struct analysis_process *process)
+void find_unexplained_growth(struct analysis *analysis, struct analysis_process *process)
 {
     if (!process->watched || is_compiling(process) ||
         findings_has(analysis, process->pid, ANALYSIS_OUTSIDE_ARRAYS)) {
