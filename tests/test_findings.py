@@ -287,6 +287,24 @@ def test_an_import_is_not_growth(box, call, expected):
     assert causes(box.report()) == expected
 
 
+@pytest.mark.parametrize(("kept", "expected"), [(None, ["kept_arrays"]), (12, [])])
+def test_outputs_that_are_kept_while_dispatch_runs_ahead(box, kept, expected):
+    box.python(
+        f"""
+        import collections, jax, jax.numpy as jnp
+        step = jax.jit(lambda w, x: (w * 0.99, jnp.tanh(x @ w)))
+        w, x = jnp.ones((512, 512)), jnp.ones((512, 512))
+        outputs = collections.deque(maxlen={kept})
+        for _ in range(60):
+            w, y = step(w, x)
+            outputs.append(y)
+        y.block_until_ready()
+        """,
+        env={"JAX_PLATFORMS": "cpu"},
+    )
+    assert causes(box.report()) == expected
+
+
 HEALTHY = {
     "gpt2": """
         import torch, transformers

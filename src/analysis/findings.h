@@ -43,6 +43,7 @@ void find_copying_workers(struct analysis *analysis);
 
 /* ---- findings_runtime.c ---- */
 
+bool findings_is_single_operator(const char *name);
 void find_pool_trouble(struct analysis *analysis, const struct analysis_process *process);
 void find_repeated_compiles(struct analysis *analysis, const struct analysis_process *process);
 

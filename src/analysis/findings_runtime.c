@@ -103,7 +103,7 @@ void find_pool_trouble(struct analysis *analysis, const struct analysis_process 
 }
 
 /* Outside jit, JAX compiles each operation once for each shape, so any large model has many. */
-static bool is_single_operator(const char *name)
+bool findings_is_single_operator(const char *name)
 {
     static const char operators[] =
         " add broadcast_in_dim concatenate conv_general_dilated convert_element_type copy divide "
@@ -121,8 +121,8 @@ void find_repeated_compiles(struct analysis *analysis, const struct analysis_pro
     for (size_t at = 0; process->observed && at < process->observed->model_count; at++) {
         const struct observer_model *model = &process->observed->models[at];
         int64_t rounds = model->counts.compile_rounds;
-        if (rounds >=
-                (is_single_operator(model->name) ? LEAST_OPERATOR_COMPILES : LEAST_COMPILES) &&
+        if (rounds >= (findings_is_single_operator(model->name) ? LEAST_OPERATOR_COMPILES
+                                                                : LEAST_COMPILES) &&
             (!worst || rounds > worst->counts.compile_rounds)) {
             worst = model;
         }

@@ -1,7 +1,9 @@
 #include "analysis/growth.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "analysis/findings.h"
 #include "analysis/internal.h"
 #include "analysis/models.h"
 #include "support/memory.h"
@@ -43,9 +45,14 @@ static void gather(const struct analysis_process *process, struct growth *growth
     struct growth_series *series = series_of(process, growth, buffer);
     if (!series) {
         series = APPEND(growth->series, growth->count);
-        *series = (struct growth_series){buffer->site, buffer->ledger, .first_born = buffer->born,
+        *series = (struct growth_series){buffer->site, buffer->operation, buffer->ledger,
+                                         .first_born = buffer->born,
                                          .next_of_site = growth->first_of_site[buffer->site]};
         growth->first_of_site[buffer->site] = (uint32_t)growth->count;
+    }
+    if (process->file->record.ledgers[buffer->ledger].kind == FORMAT_KIND_ARRAY &&
+        buffer->role != FORMAT_ROLE_TEMPORARY) {
+        growth->last_result_born = bytes_max(growth->last_result_born, buffer->born);
     }
     series->count++;
     series->bytes += buffer->bytes;
@@ -74,14 +81,41 @@ static bool is_even(const struct growth_series *series)
     return true;
 }
 
+/* The series has a buffer for most calls of a compiled function, and no other ran much more. */
+static bool is_from_main_function(struct analysis_process *process,
+                                  const struct growth_series *series)
+{
+    const char *name = analysis_string(process, series->operation);
+    bool found = false;
+    for (size_t at = 0; name && process->observed && at < process->observed->model_count; at++) {
+        const struct observer_model *model = &process->observed->models[at];
+        if (model->counts.executions > 2 * (int64_t)series->passes) {
+            return false;
+        }
+        found |= strcmp(model->name, name) == 0;
+    }
+    return found && !findings_is_single_operator(name);
+}
+
+/* The events in which the program went on without adding to the series. */
+static uint64_t events_since(struct analysis_process *process, const struct growth *growth,
+                             const struct growth_series *series)
+{
+    /* Results are made at dispatch, so the calls that were still queued add events after them. */
+    if (is_from_main_function(process, series)) {
+        return bytes_over(growth->last_result_born, series->last_born);
+    }
+    return process->list.event - series->last_born;
+}
+
 /* A cache of fixed size also holds a run of recent buffers, but it has stopped setting peaks. */
-static bool is_still_rising(const struct analysis_process *process,
+static bool is_still_rising(struct analysis_process *process, const struct growth *growth,
                             const struct growth_series *series)
 {
     const struct reader_ledger *ledger = &process->file->record.ledgers[series->ledger];
     uint64_t span = series->last_born - series->first_born;
     uint64_t lately = bytes_max(3 * (span / (series->passes - 1)), span / 10);
-    if (process->list.event - series->last_born > lately) {
+    if (events_since(process, growth, series) > lately) {
         return false;
     }
     uint64_t below_peak =
@@ -167,7 +201,8 @@ struct growth growth_find(struct analysis_process *process)
     for (size_t at = 0; at < growth.count; at++) {
         struct growth_series *series = &growth.series[at];
         series->is_growing = series->passes >= LEAST_PASSES && is_even(series) &&
-                             is_still_rising(process, series) && !is_one_step(process, series) &&
+                             is_still_rising(process, &growth, series) &&
+                             !is_one_step(process, series) &&
                              !is_within_one_call(process, series) &&
                              !is_only_loading(process, series) && !was_one_burst(process, series);
     }

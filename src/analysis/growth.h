@@ -12,6 +12,7 @@ enum { GROWTH_QUARTERS = 4 };
 /* The live buffers in one ledger that come from one stack. */
 struct growth_series {
     format_ref site;
+    format_ref operation;
     uint8_t ledger;
     bool is_growing;
     uint32_t next_of_site; /* one more than an index, or 0 */
@@ -30,6 +31,8 @@ struct growth {
     struct growth_series *series;
     size_t count;
     uint32_t *first_of_site;
+    /* The birth of the newest array, leaving out the temporary space of running functions. */
+    uint64_t last_result_born;
 };
 
 /* For a process that has been listed. Free the result with growth_free. */
