@@ -34,6 +34,7 @@ static bool may_be_fatal(const struct analysis_process *process)
     uint64_t end_ns = marks[FORMAT_MARK_EXIT].event ? marks[FORMAT_MARK_EXIT].monotonic_ns
                                                     : process->end.monotonic_ns;
     return failure->event && analysis_ended_badly(&process->end) &&
+           !(process->file->record.flags & FORMAT_UNRELATED_ERROR) &&
            (end_ns == FORMAT_UNKNOWN || end_ns < failure->monotonic_ns + UNWINDING_NS);
 }
 

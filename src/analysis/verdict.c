@@ -211,9 +211,14 @@ static enum job_oom judge_failure(const struct inquest *inquest)
 {
     const struct analysis_failure *failure = &inquest->process->failure;
     char size[TEXT_SIZE_BYTES];
+    const struct reader_file *file = inquest->process->file;
+    const char *outcome = failure->fatal ? "did not recover"
+                          : file && file->record.flags & FORMAT_UNRELATED_ERROR
+                              ? "ended with an exception that does not mention memory"
+                              : "went on for a while";
     TESTIFY(inquest->verdict, "An allocation of %s failed on %s, and the process %s.",
             failure->bytes == FORMAT_UNKNOWN ? "unknown size" : text_size(failure->bytes, size),
-            failure->device, failure->fatal ? "did not recover" : "went on for a while");
+            failure->device, outcome);
     const struct reader_watched *watched = inquest->process->watched;
     if (watched && parts_is_host_device(failure->device)) {
         testify_to_limit(inquest->verdict, &watched->before_failure_limit);

@@ -247,6 +247,8 @@ enum format_header_flag {
     FORMAT_FORKED = 2,
     /* The file could not grow. Totals are exact, but some slots and nodes are missing. */
     FORMAT_SPILLED = 4,
+    /* The program ended with an exception that was not about memory. */
+    FORMAT_UNRELATED_ERROR = 8,
     /*
      * A copy of the record that the npm package keeps in wasm, which no writer holds open. It adds
      * to any other record of the same process, and does not replace it as one after exec would.
