@@ -322,6 +322,23 @@ def test_a_handled_failure_is_not_blamed_for_a_later_error(box, ending, expected
     assert causes(report) == (["does_not_fit"] if expected == "confirmed" else [])
 
 
+def test_python_objects_that_reach_a_limit_are_named_by_line(box):
+    box.python(
+        """
+        import resource
+        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (size + (100 << 20),) * 2)
+        kept = []
+        while True: kept.append({"a": str(len(kept)) * 20})
+        """,
+        status=1,
+    )
+    report = box.report()
+    line = box.line_of("kept.append")
+    assert [(f["cause"], f["line"]) for f in report["findings"]] == [("outside_arrays", line)]
+    assert report["processes"][0]["failure"]["line"] == line
+
+
 HEALTHY = {
     "gpt2": """
         import torch, transformers

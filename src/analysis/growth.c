@@ -105,7 +105,9 @@ static uint64_t events_since(struct analysis_process *process, const struct grow
     if (is_from_main_function(process, series)) {
         return bytes_over(growth->last_result_born, series->last_born);
     }
-    return process->list.event - series->last_born;
+    /* At a limit, Python asks for an arena again for each object, and each failure is an event. */
+    return bytes_over(process->list.event - series->last_born,
+                      process->at == ANALYSIS_AT_FAILURE ? process->failure.count : 0);
 }
 
 /* A cache of fixed size also holds a run of recent buffers, but it has stopped setting peaks. */

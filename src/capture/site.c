@@ -27,3 +27,12 @@ struct record *site_lock_for_array(struct record_buffer *buffer)
     }
     return record;
 }
+
+void site_mark_failure(struct record *record, struct record_buffer *request)
+{
+    if (record->marks[FORMAT_MARK_FAILURE].event && python_has_unwound()) {
+        format_ref latest = python_latest_site(record);
+        request->site = latest ? latest : request->site;
+    }
+    record_mark_failure(record, request);
+}

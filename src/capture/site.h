@@ -16,6 +16,12 @@ struct record *site_lock(struct record_buffer *buffer);
  */
 struct record *site_lock_for_array(struct record_buffer *buffer);
 
+/*
+ * Marks the failure of a block that site_lock has placed. Python goes on failing while it prints
+ * the traceback, with no frames left, so a repeated failure keeps the last line that it ran.
+ */
+void site_mark_failure(struct record *record, struct record_buffer *request);
+
 /* This thread's native stack. Call it with the lock held, which it releases while it unwinds. */
 format_ref site_native(struct record *record);
 

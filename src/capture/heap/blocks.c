@@ -47,7 +47,7 @@ void *heap_track(void *block, size_t bytes)
         if (block) {
             add_block(record, NULL, &buffer);
         } else {
-            record_mark_failure(record, &buffer);
+            site_mark_failure(record, &buffer);
         }
         capture_unlock(record);
     }
@@ -103,7 +103,7 @@ void *heap_reallocate(void *block, size_t bytes)
         struct record_buffer unchanged = record_buffer_of(slot);
         unchanged.address = old_address;
         add_block(record, slot, &unchanged);
-        record_mark_failure(record, &buffer);
+        site_mark_failure(record, &buffer);
     } else if (slot && bytes >= heap_threshold) {
         buffer.address = (uintptr_t)moved;
         add_block(record, slot, &buffer);

@@ -113,7 +113,7 @@ static bool track(void *start, size_t bytes, int flags, int descriptor, const vo
     }
     struct record *record = site_lock(&buffer);
     if (record && start == MAP_FAILED) {
-        record_mark_failure(record, &buffer);
+        site_mark_failure(record, &buffer);
     } else if (record) {
         if (!(flags & MAP_ANONYMOUS)) {
             buffer.label = store_file_name(record, descriptor);
@@ -187,7 +187,7 @@ CAPTURE_EXPORT void *mremap(void *start, size_t bytes, size_t new_bytes, int fla
             add_mapping(record, &buffer);
         }
     } else if (errno == ENOMEM && flags & MREMAP_MAYMOVE) {
-        record_mark_failure(record, &buffer);
+        site_mark_failure(record, &buffer);
     }
     capture_unlock(record);
     return moved;
