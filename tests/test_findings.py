@@ -339,6 +339,24 @@ def test_python_objects_that_reach_a_limit_are_named_by_line(box):
     assert report["processes"][0]["failure"]["line"] == line
 
 
+def test_the_table_folds_shapes_and_ranks_untouched_blocks_low(box):
+    box.python(
+        """
+        import mmap, numpy
+        reserved = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE)
+        kept = [numpy.ones((1 << 14 | n, 8)) for n in range(40)]
+        """
+    )
+    rows = [line.split() for line in text_report(box).splitlines() if " program.py:" in line]
+    rows = [" ".join(row) for row in rows if row[0][0].isdigit() and row[1].endswith("B")]
+    assert rows[0].startswith("40.0 MiB 40 float64 [*, 8]")
+    assert "1.0 GiB 1 untouched mapping" in unwrapped(text_report(box, "--top", "0"))
+    assert not any("untouched" in row and "Python objects" in row for row in rows)
+    report = box.report("--top", "0")
+    assert report["groups"][0]["bytes"] == 1 << 30
+    assert len(groups(report, dtype="float64", line=box.line_of("kept ="))) == 40
+
+
 HEALTHY = {
     "gpt2": """
         import torch, transformers

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/phrases.h"
+#include "analysis/rows.h"
 #include "render/text.h"
 #include "support/memory.h"
 #include "text/text.h"
@@ -42,11 +43,39 @@ static const char *name_of(const struct analysis_group *group)
     return group->operation ? group->operation : "";
 }
 
+static void add_role_and_name(struct layout_table *table, const struct analysis_group *group)
+{
+    layout_cell(table, "%s", role_word(group->role));
+    layout_cell(table, "%s", name_of(group));
+}
+
 void render_group_cells(struct layout_table *table, const struct analysis_group *group)
 {
     render_what_cell(table, group);
-    layout_cell(table, "%s", role_word(group->role));
-    layout_cell(table, "%s", name_of(group));
+    add_role_and_name(table, group);
+}
+
+static bool is_untouched(const struct row *row)
+{
+    return row->rank_bytes < row->group.bytes;
+}
+
+static void add_what_cell(struct layout_table *table, const struct row *row)
+{
+    const struct analysis_type *type = &row->group.type;
+    if (is_untouched(row)) {
+        layout_cell(table, "untouched %s", analysis_kind_name(row->group.ledger->kind));
+    } else if (row->varying) {
+        char *text = phrase_type(&(struct analysis_type){type->dtype});
+        for (uint32_t at = 0; at < type->rank; at++) {
+            phrase_append(&text, at ? ", " : " [");
+            phrase_append(&text, row->varying >> at & 1 ? "*" : "%" PRId64, type->shape[at]);
+        }
+        layout_cell(table, "%s]", text);
+        free(text);
+    } else {
+        render_what_cell(table, &row->group);
+    }
 }
 
 /* Blocks are on the host unless they say otherwise, so they call for no column of devices. */
@@ -55,10 +84,10 @@ static bool needs_device(const struct analysis_group *group)
     return group->ledger->kind == FORMAT_KIND_ARRAY || strcmp(group->ledger->device, "host") != 0;
 }
 
-static void write_remainder(const struct layout *layout, const struct analysis *analysis)
+static void write_remainder(const struct layout *layout, const struct rows *rows)
 {
-    uint64_t bytes = analysis_bytes_from(analysis, analysis->shown_count);
-    size_t count = analysis->group_count - analysis->shown_count;
+    uint64_t bytes = rows->omitted_bytes;
+    size_t count = rows->omitted_groups;
     char size[TEXT_SIZE_BYTES];
     if (count) {
         layout_paragraph(layout, LAYOUT_FAINT, "", "and %s in %zu more group%s (--top 0 lists all)",
@@ -66,7 +95,8 @@ static void write_remainder(const struct layout *layout, const struct analysis *
     }
 }
 
-static void write_table(const struct layout *layout, const struct analysis *analysis)
+static void write_table(const struct layout *layout, const struct analysis *analysis,
+                        const struct rows *rows)
 {
     static const struct layout_column columns[] = {
         {"size", .align_right = true},
@@ -79,12 +109,14 @@ static void write_table(const struct layout *layout, const struct analysis *anal
         {"line", .least_width = 16, .keep_end = true},
     };
     bool any_grows = false;
+    bool any_untouched = false;
     bool pids_differ = false;
     bool devices_differ = false;
     const char *device = NULL;
-    for (size_t at = 0; at < analysis->shown_count; at++) {
-        const struct analysis_group *group = &analysis->groups[at];
+    for (size_t at = 0; at < rows->count; at++) {
+        const struct analysis_group *group = &rows->rows[at].group;
         any_grows |= group->bytes_per_pass != 0;
+        any_untouched |= is_untouched(&rows->rows[at]);
         pids_differ |= group->process->pid != analysis->processes->pid;
         if (needs_device(group)) {
             devices_differ |= device && strcmp(device, group->ledger->device) != 0;
@@ -92,21 +124,26 @@ static void write_table(const struct layout *layout, const struct analysis *anal
         }
     }
     struct layout_table table = {columns, COUNT_OF(columns)};
-    for (size_t at = 0; at < analysis->shown_count; at++) {
-        const struct analysis_group *group = &analysis->groups[at];
+    for (size_t at = 0; at < rows->count; at++) {
+        const struct analysis_group *group = &rows->rows[at].group;
         char *place = phrase_place(&group->place);
         layout_size_cell(&table, group->bytes);
         layout_cell(&table, "%s%" PRIu64, group->bytes_per_pass ? "+" : "", group->count);
         layout_cell(&table, "%.0" PRIu32, pids_differ ? group->process->pid : 0);
         layout_cell(&table, "%s", devices_differ ? group->ledger->device : "");
-        render_group_cells(&table, group);
+        add_what_cell(&table, &rows->rows[at]);
+        add_role_and_name(&table, group);
         layout_cell(&table, "%s", place);
         free(place);
     }
     layout_table(layout, &table);
-    write_remainder(layout, analysis);
+    write_remainder(layout, rows);
     if (any_grows) {
         layout_paragraph(layout, LAYOUT_FAINT, "", "A + marks a group that keeps growing.");
+    }
+    if (any_untouched) {
+        layout_paragraph(layout, LAYOUT_FAINT, "",
+                         "Untouched blocks are mostly not resident, and rank by what may be.");
     }
 }
 
@@ -138,7 +175,8 @@ static void quote(struct quotes *quotes, const struct analysis_process *process,
     }
 }
 
-static void write_source(const struct layout *layout, const struct analysis *analysis)
+static void write_source(const struct layout *layout, const struct analysis *analysis,
+                         const struct rows *rows)
 {
     static const struct layout_column columns[] = {{.least_width = 24, .keep_end = true},
                                                    {.least_width = 12}};
@@ -146,8 +184,8 @@ static void write_source(const struct layout *layout, const struct analysis *ana
     for (size_t at = 0; at < analysis->process_count; at++) {
         quote(&quotes, &analysis->processes[at], &analysis->processes[at].failure.place);
     }
-    for (size_t at = 0; at < analysis->shown_count; at++) {
-        quote(&quotes, analysis->groups[at].process, &analysis->groups[at].place);
+    for (size_t at = 0; at < rows->count; at++) {
+        quote(&quotes, rows->rows[at].group.process, &rows->rows[at].group.place);
     }
     fputs(quotes.table.cell_count ? "\n" : "", layout->out);
     layout_table(layout, &quotes.table);
@@ -172,8 +210,10 @@ static void point_to_peak(const struct layout *layout, const struct analysis *an
 
 void render_text_groups(const struct layout *layout, const struct analysis *analysis)
 {
+    struct rows rows = rows_choose(analysis);
     point_to_peak(layout, analysis);
     fputs(analysis->shown_count ? "\n" : "", layout->out);
-    write_table(layout, analysis);
-    write_source(layout, analysis);
+    write_table(layout, analysis, &rows);
+    write_source(layout, analysis, &rows);
+    free(rows.rows);
 }
