@@ -162,7 +162,7 @@ def test_one_request_that_does_not_fit(box):
     box.python("bytearray(1 << 50)", status=1)
     (finding,) = box.report()["findings"]
     assert (finding["cause"], finding["line"]) == ("does_not_fit", 1)
-    assert "One allocation of 1 PiB" in finding["headline"]
+    assert "One allocation of 1 PiB at program.py:1 does not fit" in finding["headline"]
 
 
 def test_repeated_compiles(box):

@@ -89,7 +89,7 @@ static void report_request(struct analysis *analysis, const struct analysis_proc
     char *place = phrase_place(&failure->place);
     finding->headline =
         must_format("One allocation of %s%s%s does not fit on %s.", ROUND_SIZE(failure->bytes),
-                    *place ? ", at " : "", place, failure->device);
+                    *place ? " at " : "", place, failure->device);
     finding->evidence =
         must_format("It is more than all %s that the process held there.", ROUND_SIZE(held_bytes));
     finding->fix = must_format("Check the shapes on that line, for a broadcast that was not meant. "

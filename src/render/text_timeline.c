@@ -18,9 +18,9 @@ static uint64_t arrays_of(const struct watch_point *point)
     return point->array_bytes + point->device_array_bytes;
 }
 
-/* Each bar is the most in its stretch of time, or the one before if that has no sample. */
-static void add_row(struct layout_table *table, const struct reader_watch *watch, const char *name,
-                    uint64_t (*figure_of)(const struct watch_point *))
+/* Each bar is the most in its stretch, or the one before if it has no sample. Returns the top. */
+static uint64_t add_row(struct layout_table *table, const struct reader_watch *watch,
+                        const char *name, uint64_t (*figure_of)(const struct watch_point *))
 {
     static const char *const levels[LEVELS] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     uint64_t start_ns = watch->points->monotonic_ns;
@@ -35,7 +35,7 @@ static void add_row(struct layout_table *table, const struct reader_watch *watch
         most = bytes_max_known(most, *bar);
     }
     if (!most) {
-        return;
+        return 0;
     }
     char text[BARS * sizeof "█"];
     char *end = text;
@@ -48,6 +48,7 @@ static void add_row(struct layout_table *table, const struct reader_watch *watch
     layout_cell(table, "%s", name);
     layout_cell(table, "%s", text);
     layout_cell(table, "to %s", text_size(most, size));
+    return most;
 }
 
 void render_text_timeline(const struct layout *layout, const struct analysis *analysis)
@@ -63,7 +64,13 @@ void render_text_timeline(const struct layout *layout, const struct analysis *an
     fputc('\n', layout->out);
     layout_paragraph(layout, LAYOUT_STRONG, "", "As sampled over %s:", duration);
     struct layout_table table = {columns, 3, 2};
-    add_row(&table, watch, "resident", resident_of);
+    uint64_t sampled = add_row(&table, watch, "resident", resident_of);
     add_row(&table, watch, "arrays", arrays_of);
     layout_table(layout, &table);
+    uint64_t peak = bytes_max_known(analysis->job.peak_resident_bytes, 0);
+    char size[TEXT_SIZE_BYTES];
+    if (peak > sampled + sampled / 100) {
+        layout_paragraph(layout, LAYOUT_FAINT, "  ", "The peak of %s fell between samples.",
+                         text_size(peak, size));
+    }
 }
