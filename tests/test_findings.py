@@ -357,6 +357,38 @@ def test_the_table_folds_shapes_and_ranks_untouched_blocks_low(box):
     assert len(groups(report, dtype="float64", line=box.line_of("kept ="))) == 40
 
 
+def test_the_many_results_of_one_queued_call_are_no_leak(box):
+    box.python(
+        """
+        import jax, jax.numpy as jnp
+        step = jax.jit(lambda weights: [jnp.tanh(w @ w) for w in weights])
+        weights = [jnp.ones((512, 512))] * 12
+        for _ in range(10):
+            weights = step(weights)
+        jax.block_until_ready(weights)
+        """,
+        env={"JAX_PLATFORMS": "cpu"},
+    )
+    assert causes(box.report()) == []
+
+
+def test_many_models_do_not_shorten_the_warm_up(box):
+    box.python(
+        """
+        import time, torch
+        layers = [type(f"Layer{n}", (torch.nn.ReLU,), {})() for n in range(10)]
+        torch.empty(64 << 20, dtype=torch.uint8)
+        kept = []
+        for step in range(100):
+            kept += [bytes(9999) + b"x" for _ in range(80)]
+            for layer in layers:
+                layer(torch.ones(4) + 1 + 1)
+            time.sleep(0.02)
+        """
+    )
+    assert causes(box.report()) == []
+
+
 HEALTHY = {
     "gpt2": """
         import torch, transformers

@@ -86,6 +86,17 @@ static bool includes_imports(struct analysis_process *process, const struct wind
     return bytes > rise_between(window->ends, &window->ends[STRETCHES]) / 32;
 }
 
+/* Checkpointing calls each layer as a model of its own, so the sum says little of the steps. */
+static int64_t most_executions(const struct analysis_process *process)
+{
+    int64_t most = 0;
+    for (size_t at = 0; process->observed && at < process->observed->model_count; at++) {
+        int64_t executions = process->observed->models[at].counts.executions;
+        most = executions > most ? executions : most;
+    }
+    return most;
+}
+
 /* Imports and compiles grow steadily too, but they make few arrays, and they end. */
 static bool is_past_warm_up(struct analysis_process *process, const struct window *window)
 {
@@ -105,7 +116,7 @@ static bool is_past_warm_up(struct analysis_process *process, const struct windo
     }
     /* In the first steps, freed arrays leave holes that malloc has yet to reuse. */
     if (rise_between(first, last) / 4 < peak_bytes &&
-        growth_executions(process) < WARM_UP_EXECUTIONS) {
+        most_executions(process) < WARM_UP_EXECUTIONS) {
         return false;
     }
     uint64_t events = bytes_over(last->commit, first->commit);

@@ -126,7 +126,7 @@ static bool is_still_rising(struct analysis_process *process, const struct growt
            (below_peak > series->bytes / 4 && series->first_born < process->list.event / 5);
 }
 
-uint64_t growth_executions(const struct analysis_process *process)
+static uint64_t all_executions(const struct analysis_process *process)
 {
     uint64_t executions = 0;
     for (size_t at = 0; process->observed && at < process->observed->model_count; at++) {
@@ -138,7 +138,7 @@ uint64_t growth_executions(const struct analysis_process *process)
 /* A loop inside a model, such as over time steps, repeats more often than the model is called. */
 static bool is_within_one_call(struct analysis_process *process, const struct growth_series *series)
 {
-    uint64_t executions = growth_executions(process);
+    uint64_t executions = all_executions(process);
     return executions && series->passes > executions && names_site(process, series->site)->module;
 }
 

@@ -41,8 +41,6 @@ void growth_free(struct growth *growth);
 /* Sets the rates of the process's groups, from the series that are marked as growing. */
 void growth_rate_groups(struct analysis *analysis, const struct analysis_process *process,
                         const struct growth *growth);
-/* Of all the process's models together. */
-uint64_t growth_executions(const struct analysis_process *process);
 /* The time from an event to the one that is listed, or FORMAT_UNKNOWN. */
 uint64_t growth_ns_since(const struct analysis_process *process, uint64_t event);
 /* `bytes` over `nanoseconds`, which may be FORMAT_UNKNOWN, as the result then is. */
