@@ -81,30 +81,31 @@ static bool is_even(const struct growth_series *series)
     return true;
 }
 
-/* The series has a buffer for most calls of a compiled function, and no other ran much more. */
-static bool is_from_main_function(struct analysis_process *process,
-                                  const struct growth_series *series)
+/* The series has a buffer from each call of a compiled function, and no other ran much more. */
+static bool is_from_every_call(struct analysis_process *process, const struct growth_series *series)
 {
     const char *name = analysis_string(process, series->operation);
     bool found = false;
     for (size_t at = 0; name && process->observed && at < process->observed->model_count; at++) {
         const struct observer_model *model = &process->observed->models[at];
-        if (model->counts.executions > 2 * (int64_t)series->passes) {
+        int64_t calls = model->counts.executions;
+        if (calls > 2 * (int64_t)series->passes) {
             return false;
         }
-        found |= strcmp(model->name, name) == 0;
+        found |= strcmp(model->name, name) == 0 && calls >= LEAST_PASSES &&
+                 calls - calls / 10 <= series->passes;
     }
-    return found && !findings_is_single_operator(name);
+    /* The many results of the last call alone are only a small part of the run. */
+    uint64_t others = bytes_over(process->list.totals[series->ledger].count, series->count);
+    uint64_t made = bytes_over(process->file->record.ledgers[series->ledger].allocations, others);
+    return found && (!strcmp(name, "_lambda") || !findings_is_single_operator(name)) &&
+           series->last_born - series->first_born >= made / 3;
 }
 
 /* The events in which the program went on without adding to the series. */
-static uint64_t events_since(struct analysis_process *process, const struct growth *growth,
+static uint64_t events_since(const struct analysis_process *process,
                              const struct growth_series *series)
 {
-    /* Results are made at dispatch, so the calls that were still queued add events after them. */
-    if (is_from_main_function(process, series)) {
-        return bytes_over(growth->last_result_born, series->last_born);
-    }
     /* At a limit, Python asks for an arena again for each object, and each failure is an event. */
     return bytes_over(process->list.event - series->last_born,
                       process->at == ANALYSIS_AT_FAILURE ? process->failure.count : 0);
@@ -117,7 +118,12 @@ static bool is_still_rising(struct analysis_process *process, const struct growt
     const struct reader_ledger *ledger = &process->file->record.ledgers[series->ledger];
     uint64_t span = series->last_born - series->first_born;
     uint64_t lately = bytes_max(3 * (span / (series->passes - 1)), span / 10);
-    if (events_since(process, growth, series) > lately) {
+    /* Results are made at dispatch, so queued calls set early peaks and add events after them. */
+    if (bytes_over(growth->last_result_born, series->last_born) <= lately &&
+        is_from_every_call(process, series)) {
+        return true;
+    }
+    if (events_since(process, series) > lately) {
         return false;
     }
     uint64_t below_peak =
