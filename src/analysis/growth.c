@@ -13,6 +13,7 @@ enum {
     LEAST_PASSES = 8,
     /* A loop that only loads its data has fewer events than this for each buffer that it keeps. */
     BUSY_EVENTS = 4,
+    CLOSING_ALLOCATIONS = 32,
     /* Below this, the samples say little about a rate. */
     LEAST_TIMED_NS = 100 * 1000 * 1000,
     BURST_NS = 1000 * 1000 * 1000,
@@ -190,6 +191,25 @@ static bool is_one_step(const struct analysis_process *process, const struct gro
            within < bytes_over(ledger->allocations, others) / 3 * 2;
 }
 
+/* After the peak of a leak there is the rest of one pass, and then the program only frees. */
+static bool went_on_after_peak(struct analysis_process *process, const struct growth_series *series)
+{
+    const struct reader_record *record = &process->file->record;
+    if (process->at != ANALYSIS_AT_PEAK || is_from_every_call(process, series)) {
+        return false;
+    }
+    uint64_t exit_event = record->marks[FORMAT_MARK_EXIT].event;
+    uint64_t freed = 0;
+    for (unsigned at = 0; at < record->ledger_count; at++) {
+        const struct reader_ledger *ledger = &record->ledgers[at];
+        freed += bytes_over(process->list.totals[at].count,
+                            exit_event ? ledger->exit_count : ledger->live_count);
+    }
+    uint64_t events = bytes_over(exit_event ? exit_event : record->commit, process->list.event);
+    uint64_t in_pass = record->ledgers[series->ledger].allocations / series->passes;
+    return bytes_over(events, freed) / 2 > CLOSING_ALLOCATIONS + freed / 2 + 2 * in_pass;
+}
+
 struct growth growth_find(struct analysis_process *process)
 {
     const struct reader_list *list = &process->list;
@@ -208,11 +228,11 @@ struct growth growth_find(struct analysis_process *process)
     }
     for (size_t at = 0; at < growth.count; at++) {
         struct growth_series *series = &growth.series[at];
-        series->is_growing = series->passes >= LEAST_PASSES && is_even(series) &&
-                             is_still_rising(process, &growth, series) &&
-                             !is_one_step(process, series) &&
-                             !is_within_one_call(process, series) &&
-                             !is_only_loading(process, series) && !was_one_burst(process, series);
+        series->is_growing =
+            series->passes >= LEAST_PASSES && is_even(series) &&
+            is_still_rising(process, &growth, series) && !is_one_step(process, series) &&
+            !went_on_after_peak(process, series) && !is_within_one_call(process, series) &&
+            !is_only_loading(process, series) && !was_one_burst(process, series);
     }
     return growth;
 }
