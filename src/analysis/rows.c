@@ -116,7 +116,7 @@ static void gather(const struct analysis *analysis, struct rows *rows, size_t to
         const struct analysis_group *group = &analysis->groups[at];
         struct family *family = &families[numbers[at]];
         bool folds = family->size >= LEAST_FOLDED_SHAPES;
-        if (family->row) {
+        if (family->row && family->row <= rows->count) {
             fold(&rows->rows[family->row - 1], group);
         } else if (folds || full_rows < top) {
             struct row row = {*group, 1, 0, rank_bytes(group, analysis), at};
