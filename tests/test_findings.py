@@ -309,17 +309,18 @@ def test_outputs_that_are_kept_while_dispatch_runs_ahead(box, kept, expected):
     ("ending", "expected"),
     [
         ("pass\n{}['key']", "unknown"),
+        ("pass\nraise SystemExit(1)", "likely"),
         ("raise", "confirmed"),
         ("raise ValueError('batch 7')", "confirmed"),
         ("pass\nraise RuntimeError('CUDA out of memory')", "confirmed"),
     ],
-    ids=["unrelated", "uncaught", "wrapped", "passed on"],
+    ids=["unrelated", "gave up", "uncaught", "wrapped", "passed on"],
 )
 def test_a_handled_failure_is_not_blamed_for_a_later_error(box, ending, expected):
     box.python(f"import numpy\ntry: numpy.ones(1 << 50)\nexcept MemoryError: {ending}", status=1)
     report = box.report()
     assert report["end"]["oom"] == expected
-    assert causes(report) == (["does_not_fit"] if expected == "confirmed" else [])
+    assert causes(report) == (["does_not_fit"] if expected != "unknown" else [])
 
 
 def test_python_objects_that_reach_a_limit_are_named_by_line(box):

@@ -211,11 +211,14 @@ static enum job_oom judge_failure(const struct inquest *inquest)
 {
     const struct analysis_failure *failure = &inquest->process->failure;
     char size[TEXT_SIZE_BYTES];
-    const struct reader_file *file = inquest->process->file;
-    const char *outcome = failure->fatal ? "did not recover"
-                          : file && file->record.flags & FORMAT_UNRELATED_ERROR
-                              ? "ended with an exception that does not mention memory"
-                              : "went on for a while";
+    uint32_t flags = inquest->process->file ? inquest->process->file->record.flags : 0;
+    bool was_handled = flags & FORMAT_NO_UNCAUGHT_ERROR;
+    const char *outcome = "went on for a while";
+    if (failure->fatal) {
+        outcome = was_handled ? "handled that, but gave up soon after" : "did not recover";
+    } else if (flags & FORMAT_UNRELATED_ERROR) {
+        outcome = "ended with an exception that does not mention memory";
+    }
     TESTIFY(inquest->verdict, "An allocation of %s failed on %s, and the process %s.",
             failure->bytes == FORMAT_UNKNOWN ? "unknown size" : text_size(failure->bytes, size),
             failure->device, outcome);
@@ -223,7 +226,10 @@ static enum job_oom judge_failure(const struct inquest *inquest)
     if (watched && parts_is_host_device(failure->device)) {
         testify_to_limit(inquest->verdict, &watched->before_failure_limit);
     }
-    return failure->fatal ? JOB_OOM_CONFIRMED : JOB_OOM_UNKNOWN;
+    if (!failure->fatal) {
+        return JOB_OOM_UNKNOWN;
+    }
+    return was_handled ? JOB_OOM_LIKELY : JOB_OOM_CONFIRMED;
 }
 
 static enum job_oom judge_process(const struct inquest *inquest)

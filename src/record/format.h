@@ -249,6 +249,8 @@ enum format_header_flag {
     FORMAT_SPILLED = 4,
     /* The program ended with an exception that was not about memory. */
     FORMAT_UNRELATED_ERROR = 8,
+    /* Python finished with no uncaught exception, so the program handled any failure. */
+    FORMAT_NO_UNCAUGHT_ERROR = 16,
     /*
      * A copy of the record that the npm package keeps in wasm, which no writer holds open. It adds
      * to any other record of the same process, and does not replace it as one after exec would.

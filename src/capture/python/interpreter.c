@@ -89,12 +89,10 @@ void python_notice_exit(struct record *record)
 static python_object *at_exit(python_object *self, python_object *unused)
 {
     (void)self, (void)unused;
-    bool is_unrelated = python_ended_with_unrelated_error();
+    uint32_t ending = python_ending_flag();
     struct record *record = capture_lock_if_open();
     if (record) {
-        if (is_unrelated) {
-            record_set_flag(record, FORMAT_UNRELATED_ERROR);
-        }
+        record_set_flag(record, ending);
         mark_exit(record);
         capture_unlock(record);
     } else {

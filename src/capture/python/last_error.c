@@ -46,8 +46,11 @@ static bool is_about_memory(python_object *error, int depth)
     return found;
 }
 
-bool python_ended_with_unrelated_error(void)
+uint32_t python_ending_flag(void)
 {
     python_object *error = python_global("sys", "last_value");
-    return error && error != python._Py_NoneStruct && !is_about_memory(error, 0);
+    if (!error || error == python._Py_NoneStruct) {
+        return FORMAT_NO_UNCAUGHT_ERROR;
+    }
+    return is_about_memory(error, 0) ? 0 : FORMAT_UNRELATED_ERROR;
 }

@@ -85,8 +85,8 @@ extern struct python_api {
 
 /* Starts watching imports and the interpreter's exit, unless that is being done. */
 void python_attach(bool late);
-/* At exit: whether an exception went uncaught, and neither it nor its causes are about memory. */
-bool python_ended_with_unrelated_error(void);
+/* At exit: the header's flag for the uncaught exception, or 0 if that is about memory. */
+uint32_t python_ending_flag(void);
 /* An entry of sys.modules, borrowed, or NULL. It imports nothing. */
 python_object *python_module(const char *name);
 /* A module's own variable, borrowed, or NULL. It runs no code, so it is safe in mid-import. */
