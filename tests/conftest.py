@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from harness import Sandbox
@@ -8,4 +9,6 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 @pytest.fixture
 def box(tmp_path):
+    # Importing chdb blocks SIGPIPE, and the programs under test would inherit that.
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
     return Sandbox(tmp_path)

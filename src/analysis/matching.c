@@ -34,7 +34,7 @@ struct entry {
     uint32_t text;
     /* The text up to its first assignment or call, which most edits leave alone. */
     uint32_t opening;
-    /* Of its largest group: the dtype, role and operator; then those with shape and names. */
+    /* Of its largest group: the dtype and operator; then those with shape and names. */
     uint32_t sort;
     uint32_t buffers;
     /* Entries can be paired only if this is equal. It differs from round to round. */
@@ -68,7 +68,7 @@ static void add_entry(struct matcher *matcher, unsigned side, const struct lines
     uint32_t shape = group->type.shape ? dictionary_add(&matcher->words, group->type.shape,
                                                         group->type.rank * sizeof(int64_t))
                                        : 0;
-    uint32_t sort = NUMBER_OF(matcher, names[1], names[2], group->role);
+    uint32_t sort = NUMBER_OF(matcher, names[1], names[2]);
     *APPEND(matcher->entries, matcher->count) = (struct entry){
         .line = line,
         .side = side,

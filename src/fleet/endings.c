@@ -172,8 +172,8 @@ static void add_with_groups(struct shipper *shipper, struct event *event,
     char *text = site ? must(json_dumps(groups, JSON_COMPACT)) : NULL;
     const struct analysis_failure *failure = &process->failure;
     char *shape = NULL;
-    if (failure->count && failure->fatal && failure->bytes <= INT64_MAX &&
-        failure->bytes > (site ? site->bytes : 0)) {
+    if (failure->count && failure->fatal && file_of(&failure->place) &&
+        failure->bytes <= INT64_MAX && failure->bytes > (site ? site->bytes : 0)) {
         shape = set_site(event, &failure->place, &failure->type, failure->bytes);
     } else if (site) {
         shape = set_site(event, &site->place, &site->type, site->bytes);

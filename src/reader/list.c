@@ -121,7 +121,8 @@ static struct reader_total stated_total(const struct reader_ledger *ledger, uint
     if (mark == READER_LATEST || ledger->last_event <= event) {
         return (struct reader_total){ledger->live_bytes, ledger->live_count};
     }
-    if (mark == FORMAT_MARK_EXIT) {
+    /* The totals for the exit are written just before it is committed. */
+    if (mark == FORMAT_MARK_EXIT && event) {
         return (struct reader_total){ledger->exit_bytes, ledger->exit_count};
     }
     return (struct reader_total){ledger->peak_event == event ? ledger->peak_bytes : FORMAT_UNKNOWN,

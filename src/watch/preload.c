@@ -56,7 +56,7 @@ static int link_by_plain_name(char library[OS_PATH_BYTES])
 
 int launch_preload(void)
 {
-    char library[OS_PATH_BYTES];
+    char library[OS_PATH_BYTES] = "";
     int error = find_library(library);
     if (error || (strpbrk(library, UNQUOTABLE) && (error = link_by_plain_name(library)))) {
         return error;
