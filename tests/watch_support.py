@@ -15,7 +15,9 @@ HOG = PROGRAMS / "hog"
 def started(box, *command, **options):
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, **options}
     words = [MEMTALLY, "run", "--quiet", "--", *command]
-    with subprocess.Popen(words, env=box.environment, text=True, process_group=0, **options) as run:
+    with subprocess.Popen(
+        words, env=box.environment, text=True, preexec_fn=os.setpgrp, **options
+    ) as run:
         try:
             yield run
         finally:

@@ -40,6 +40,11 @@ static void identify(struct supervisor *supervisor, struct watched *process)
     if (image == process->image && entry->title[0]) {
         return;
     }
+    /* It has no program at the moment: it is on its way out, or in the middle of exec. */
+    if (!proc_stat_field(stat, 26) && entry->title[0]) {
+        process->next_identify_ns = 0;
+        return;
+    }
     const struct watched *parent = tree_find(&supervisor->tree, entry->parent_pid);
     bool forked = proc_stat_field(stat, 9) & FORKED_WITHOUT_EXEC;
     if (entry->flags & WATCH_PROCESS_FORKED && !process->record) {

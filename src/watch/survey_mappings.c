@@ -139,8 +139,9 @@ void survey_mappings(struct supervisor *supervisor, struct watched *process,
     uint64_t own = 0;
     unsigned allowance = MAX_MEASURED_MAPPINGS;
     bool is_hooked = process->record;
+    bool has_mappings = false;
     char *line = NULL;
-    for (size_t size = 0; allowance && getline(&line, &size, maps) > 0;) {
+    for (size_t size = 0; allowance && getline(&line, &size, maps) > 0; has_mappings = true) {
         is_hooked = is_hooked || strstr(line, LAUNCH_LIBRARY_NAME);
         struct mapping mapping = parse(line);
         uint64_t bytes = mapping.end - mapping.start;
@@ -166,6 +167,8 @@ void survey_mappings(struct supervisor *supervisor, struct watched *process,
     }
     free(line);
     fclose(maps);
+    /* A process that has died meanwhile has no mappings at all. */
+    pagemap->failed |= !has_mappings;
     /* A smaller process may still be in the loader. */
     if (!is_hooked && allowance && !pagemap->failed && anonymous > 4 * MIB) {
         process->entry->flags |= WATCH_PROCESS_UNHOOKED;
