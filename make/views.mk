@@ -1,8 +1,9 @@
 # The programs that read the exports, and the linters for the pages' scripts.
 .PHONY: lint-web format-web
 
+# Debian 13 has split it from Prometheus.
 $(CACHE)/tools/promtool: | packages
-	scripts/fetch-tool prometheus $@
+	scripts/fetch-tool "$$(apt-cache pkgnames promtool | grep -x promtool || echo prometheus)" $@
 
 # The Go toolchain carries pprof, and its package is named for the release's version of Go.
 $(CACHE)/tools/pprof: | packages

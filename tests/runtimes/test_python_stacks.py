@@ -60,7 +60,7 @@ def test_file_names_in_any_script(box):
         import glob, runpy
         kept = [runpy.run_path(path) for path in glob.glob("*.py") if path != "program.py"]
     """)
-    files = {group["file"] for group in groups(report, kind="heap", bytes=MIB + 1)}
+    files = {group["file"] for group in groups(report, kind="heap") if group["bytes"] // MIB == 1}
     assert {os.path.basename(file) for file in files} >= set(names)
     assert any("stray" in file for file in files)
 
