@@ -24,7 +24,8 @@ target_sources(unit_test_ranges PRIVATE src/capture/ranges.c)
 file(GLOB sources CONFIGURE_DEPENDS tests/programs/*.c)
 foreach(source ${sources})
   add_helper_program(${source} programs)
-  target_link_libraries(${target} memtally)
+  # One test runs hog as another user, who may not be able to reach the shared library.
+  target_link_libraries(${target} $<IF:$<STREQUAL:${target},programs_hog>,memtally_static,memtally>)
 endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS bench/*.c)

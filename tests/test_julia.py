@@ -14,6 +14,8 @@ PACKAGE = ROOT / "bindings" / "julia"
 @pytest.fixture(scope="module")
 def julia_environment(tmp_path_factory):
     return {
+        # Since glibc 2.41, one of this Julia's libraries loads only with this.
+        "GLIBC_TUNABLES": "glibc.rtld.execstack=2",
         "JULIA_DEPOT_PATH": f"{tmp_path_factory.mktemp('depot')}:",
         "JULIA_LOAD_PATH": f"{PACKAGE}:{PACKAGE / 'test' / 'Reactant'}:@stdlib",
     }

@@ -84,9 +84,10 @@ def test_a_real_leak_is_explained_on_the_first_screen(box, page):
     for words in "float32 [512, 16384]", "saved for backward", "iB/s", "losses.append(":
         expect(row).to_contain_text(words)
     forward = box.line_of("return self.head", WORKLOADS / "gpt.py")
-    assert f"gpt.py:{forward}" in flame(page) and not page.locator(".flame .library").count()
+    in_torch = page.locator(".flame .library", has_text="module.py")
+    assert f"gpt.py:{forward}" in flame(page) and not in_torch.count()
     press(page, "#flame", "All frames")
-    expect(page.locator(".flame .library").first).to_be_visible()
+    expect(in_torch.first).to_be_visible()
 
 
 def test_the_flame_graph_is_by_stack_or_module_at_the_end_or_the_peak(training, page):

@@ -15,8 +15,13 @@ HOG = PROGRAMS / "hog"
 def started(box, *command, **options):
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, **options}
     words = [MEMTALLY, "run", "--quiet", "--", *command]
+    prepare = options.pop("preexec_fn", lambda: None)
     with subprocess.Popen(
-        words, env=box.environment, text=True, preexec_fn=os.setpgrp, **options
+        words,
+        env=box.environment,
+        text=True,
+        preexec_fn=lambda: (os.setpgrp(), prepare()),
+        **options,
     ) as run:
         try:
             yield run

@@ -61,6 +61,7 @@ def julia_calls() -> Iterator[Figure]:
     cache = Path(os.environ.get("CACHE") or Path.home() / ".cache" / "memtally-dev")
     julia = cache / "julia" / "bin" / "julia"
     with scratch_environment() as environment:
+        environment["GLIBC_TUNABLES"] = "glibc.rtld.execstack=2"
         environment["JULIA_LOAD_PATH"] = f"{ROOT / 'bindings' / 'julia'}:@stdlib"
         environment["JULIA_DEPOT_PATH"] = f"{cache / 'julia-depot'}:"
         output = output_of([julia, "--startup-file=no", WORKLOADS / "julia_calls.jl"], environment)

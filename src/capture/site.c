@@ -1,6 +1,7 @@
 #include "capture/site.h"
 
 #include "capture/python/python.h"
+#include "text/text.h"
 
 struct record *site_lock(struct record_buffer *buffer)
 {
@@ -28,8 +29,35 @@ struct record *site_lock_for_array(struct record_buffer *buffer)
     return record;
 }
 
+static bool is_in_programs_code(const struct record *record, format_ref site)
+{
+    const struct format_node *frame = record_node(record, site);
+    /* A site's frame is in the same place as a frame's caller. */
+    while (frame && (frame = record_node(record, frame->refs[FORMAT_FRAME_CALLER]))) {
+        const struct format_node *file = record_node(record, frame->refs[FORMAT_FRAME_FILE]);
+        if (frame->kind == FORMAT_NODE_SOURCE_FRAME && file &&
+            text_owner_of((const char *)file->payload, file->payload_bytes) != TEXT_OWNER_RUNTIME) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Python may fail again as it prints the error, by when the program's frames have gone. */
+static bool is_aftermath(const struct record *record, const struct record_buffer *request)
+{
+    enum { AFTERMATH_NS = 1000000000 };
+    const struct format_mark *last =
+        &record->header->marks[FORMAT_MARK_FAILURE][record->marks[FORMAT_MARK_FAILURE].copy];
+    return last->event && os_monotonic_ns() - last->monotonic_ns < AFTERMATH_NS &&
+           is_in_programs_code(record, last->site) && !is_in_programs_code(record, request->site);
+}
+
 void site_mark_failure(struct record *record, struct record_buffer *request)
 {
+    if (is_aftermath(record, request)) {
+        return;
+    }
     if (record->marks[FORMAT_MARK_FAILURE].event && python_has_unwound()) {
         format_ref latest = python_latest_site(record);
         request->site = latest ? latest : request->site;

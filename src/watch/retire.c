@@ -10,7 +10,7 @@ enum { MAX_FINISHED = 32 };
 /* Time for a parent to say how its child ended. */
 #define GRACE_NS SECOND_NS
 #define TRIVIAL_RESIDENT_BYTES (16 * MIB)
-#define TRIVIAL_BLOCK_BYTES MIB
+#define TRIVIAL_BLOCK_BYTES (4 * MIB)
 
 /* The lowest goes first. */
 enum interest { TRIVIAL, ORDINARY, HAS_EVENTS, ENDED_BADLY, KILLED_FOR_MEMORY };
@@ -48,7 +48,8 @@ static uint64_t peak_of(const struct watched *process)
 /* A fork that was on its way to exec is as large as its parent, but has added nothing. */
 static bool is_small(const struct watched *process)
 {
-    bool is_copy = process->entry->flags & WATCH_PROCESS_FORKED && !process->record;
+    bool is_copy = process->record ? process->record->flags & FORMAT_FORKED
+                                   : process->entry->flags & WATCH_PROCESS_FORKED;
     /* Copying a parent's pages does not raise resident memory, so the peak may precede it. */
     uint64_t private_bytes = bytes_max(PUBLISHED(process->entry, peak)->private_bytes,
                                        PUBLISHED(process->entry, last)->private_bytes);

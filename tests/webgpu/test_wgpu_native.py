@@ -96,6 +96,8 @@ def test_invalid_requests_are_not_counted_and_their_errors_arrive(box, program):
 
 @pytest.mark.parametrize("scenario", ["exhaust", "exhaust_in_scope"])
 def test_a_real_lack_of_memory_is_recorded(box, program, scenario):
+    # Newer versions of lavapipe take no memory until a buffer is used.
+    box.environment["VK_ICD_FILENAMES"] = "/usr/lib/chromium/vk_swiftshader_icd.json"
     seen, report = watch(box, program, scenario)
     assert len([line for line in seen if "silent" not in line]) == 1
     (process,) = report["processes"]
