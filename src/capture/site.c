@@ -29,18 +29,19 @@ struct record *site_lock_for_array(struct record_buffer *buffer)
     return record;
 }
 
-static bool is_in_programs_code(const struct record *record, format_ref site)
+static enum text_owner highest_owner(const struct record *record, format_ref site)
 {
+    enum text_owner highest = TEXT_OWNER_RUNTIME;
     const struct format_node *frame = record_node(record, site);
     /* A site's frame is in the same place as a frame's caller. */
     while (frame && (frame = record_node(record, frame->refs[FORMAT_FRAME_CALLER]))) {
         const struct format_node *file = record_node(record, frame->refs[FORMAT_FRAME_FILE]);
-        if (frame->kind == FORMAT_NODE_SOURCE_FRAME && file &&
-            text_owner_of((const char *)file->payload, file->payload_bytes) != TEXT_OWNER_RUNTIME) {
-            return true;
+        if (frame->kind == FORMAT_NODE_SOURCE_FRAME && file) {
+            enum text_owner owner = text_owner_of((const char *)file->payload, file->payload_bytes);
+            highest = owner > highest ? owner : highest;
         }
     }
-    return false;
+    return highest;
 }
 
 /* Python may fail again as it prints the error, by when the program's frames have gone. */
@@ -50,7 +51,7 @@ static bool is_aftermath(const struct record *record, const struct record_buffer
     const struct format_mark *last =
         &record->header->marks[FORMAT_MARK_FAILURE][record->marks[FORMAT_MARK_FAILURE].copy];
     return last->event && os_monotonic_ns() - last->monotonic_ns < AFTERMATH_NS &&
-           is_in_programs_code(record, last->site) && !is_in_programs_code(record, request->site);
+           highest_owner(record, request->site) < highest_owner(record, last->site);
 }
 
 void site_mark_failure(struct record *record, struct record_buffer *request)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 
 import memtally
 import numpy
@@ -18,6 +19,10 @@ if "copy" in sys.argv:
 else:
     kept = [array + 1 for array in kept]
 jax.block_until_ready(kept)
+# JAX frees in the background, and memtally reads the pool's figures only with the next buffer.
+while device.memory_stats()["bytes_in_use"] > 41 << 20:
+    time.sleep(0.01)
+jax.device_put(numpy.ones(1, "float32"), device).block_until_ready()
 limit = memtally.memory_limit()
 pause(room=limit.remaining_bytes, where=limit.where, **device.memory_stats())
 too_much = device.memory_stats()["bytes_limit"] + (2 << 20)
