@@ -156,7 +156,10 @@ def compare_with_jax(program):
     listed = sum(row["bytes"] for row in groups(report, device="cuda:0"))
     expect(listed, truth["pool_bytes"] + gpu["driver_bytes"])
     if truth["where"] == "cuda:0":
-        assert abs(truth["bytes_limit"] - truth["bytes_in_use"] - truth["room"]) <= 8 * MIB, truth
+        # Newer versions let the pool grow until the device is full.
+        reachable = truth["pool_bytes"] + gpu["total_bytes"] - gpu["used_bytes"]
+        room = min(truth["bytes_limit"], reachable) - truth["bytes_in_use"]
+        assert abs(room - truth["room"]) <= 8 * MIB, truth
     return truth
 
 
