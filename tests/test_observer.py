@@ -261,3 +261,26 @@ def test_a_stored_record_of_the_first_version_still_reads(box):
         ("execute", "bad input", "1.0"),
         ("unload", None, "1.0"),
     ]
+
+
+def test_a_steady_reading_is_dropped_once_memory_grows_or_is_limited(box):
+    box.python(
+        """
+        import memtally, resource, time
+        seen = []
+        memtally.set_observer(exit=seen.append)
+
+        def read():
+            time.sleep(0.02)
+            with memtally.span("routine"):
+                pass
+            return seen[-1]["before"]
+
+        first = [read() for _ in range(3)][-1]
+        kept = b"x" * (32 << 20)
+        assert read()["resident_bytes"] - first["resident_bytes"] > 31 << 20
+        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (size + (100 << 20),) * 2)
+        assert read()["remaining_bytes"] <= 100 << 20
+        """
+    )

@@ -42,10 +42,11 @@ static struct memtally_event describe(const struct observer *observer, struct ob
 }
 
 /* Returns the span's cell again, with the lock held, or NULL if it was ended meanwhile. */
-static struct observer_cell *refresh_for(struct observer **observer, struct observer_cell *cell)
+static struct observer_cell *refresh_for(struct observer **observer, struct observer_cell *cell,
+                                         bool for_event)
 {
     int64_t key = (int64_t)cell_key(cell);
-    *observer = reading_refresh(*observer);
+    *observer = reading_refresh(*observer, for_event);
     cell = *observer ? cell_find_span(*observer, key) : NULL;
     if (*observer && !cell) {
         observer_unlock(*observer);
@@ -68,9 +69,9 @@ static void unlock_and_tell(struct observer *observer,
 
 void span_begin_slowly(struct observer *observer, struct observer_cell *cell, uint64_t now_ns)
 {
-    if (reading_is_stale(observer, now_ns) ||
-        reason_to_log(observer, cell, false) == MEMTALLY_REASON_SAMPLED) {
-        if (!(cell = refresh_for(&observer, cell))) {
+    bool is_sampled = reason_to_log(observer, cell, false) == MEMTALLY_REASON_SAMPLED;
+    if (is_sampled || reading_is_stale(observer, now_ns)) {
+        if (!(cell = refresh_for(&observer, cell, is_sampled))) {
             return;
         }
         cell->span.before.remaining_bytes = observer->reading.remaining_bytes;
@@ -169,10 +170,10 @@ int span_end_slowly(struct observer *observer, struct observer_cell *cell, uint6
                     const struct span_failure *failure, struct memtally_span_result *result)
 {
     /* A repeat makes no new event, so lasting pressure does not cost a reading each time. */
-    bool needs_reading = reading_is_stale(observer, now_ns) ||
-                         (reason_to_log(observer, cell, failure) != MEMTALLY_NOT_LOGGED &&
-                          !find_earlier(observer, cell, failure));
-    if (needs_reading && !(cell = refresh_for(&observer, cell))) {
+    bool is_new_event = reason_to_log(observer, cell, failure) != MEMTALLY_NOT_LOGGED &&
+                        !find_earlier(observer, cell, failure);
+    if ((is_new_event || reading_is_stale(observer, now_ns)) &&
+        !(cell = refresh_for(&observer, cell, is_new_event))) {
         return MEMTALLY_ERROR_NO_SPAN;
     }
     struct span_peaks peaks = span_account(observer, cell, result);

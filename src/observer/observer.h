@@ -56,6 +56,7 @@ struct observer_reading {
     int64_t remaining_bytes;
     int64_t resident_bytes;
     int64_t resident_peak_bytes;
+    struct os_memory_trace trace;
 };
 
 struct observer {
@@ -253,9 +254,10 @@ static inline bool is_under_pressure(const struct observer *observer, int64_t re
 
 /*
  * Reads the remaining and resident memory, and lets go of the lock meanwhile. Returns the
- * observer, locked again, or NULL if recording has stopped.
+ * observer, locked again, or NULL if recording has stopped. Unless the reading is for an event,
+ * the last one is kept if the system says that it still holds.
  */
-struct observer *reading_refresh(struct observer *observer);
+struct observer *reading_refresh(struct observer *observer, bool for_event);
 
 /* ---- loads.c ---- */
 

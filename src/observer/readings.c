@@ -26,9 +26,15 @@ static int64_t resident_bytes(const struct format_resident *resident)
 }
 
 static struct observer_reading take_reading(const struct memtally_observer *callbacks,
-                                            int64_t pressure_bytes)
+                                            int64_t pressure_bytes, struct observer_reading last)
 {
     int saved_errno = errno;
+    if (callbacks->remaining_memory) {
+        last.trace.expires_ns = 0;
+    } else if (process_memory_is_steady(&last.trace)) {
+        errno = saved_errno;
+        return last;
+    }
     int64_t remaining = callbacks->remaining_memory
                             ? callbacks->remaining_memory(callbacks->context)
                             : ask_system(pressure_bytes);
@@ -38,6 +44,7 @@ static struct observer_reading take_reading(const struct memtally_observer *call
         .remaining_bytes = remaining < 0 ? MEMTALLY_UNKNOWN : remaining,
         .resident_bytes = resident_bytes(&resident),
         .resident_peak_bytes = api_figure(resident.peak_bytes),
+        .trace = last.trace,
     };
 }
 
@@ -64,7 +71,7 @@ static uint64_t renew(struct observer *observer)
     return now_ns;
 }
 
-struct observer *reading_refresh(struct observer *observer)
+struct observer *reading_refresh(struct observer *observer, bool for_event)
 {
     /* Other threads go on with the old reading, if there is one, and do not all read at once. */
     if (observer->stale_at_ns) {
@@ -72,8 +79,10 @@ struct observer *reading_refresh(struct observer *observer)
     }
     struct memtally_observer callbacks = observer->settings->callbacks;
     int64_t pressure_bytes = observer->settings->pressure_bytes;
+    bool may_keep = !for_event && observer->settings->refresh_ms;
+    struct observer_reading last = may_keep ? observer->reading : (struct observer_reading){0};
     observer_unlock(observer);
-    struct observer_reading reading = take_reading(&callbacks, pressure_bytes);
+    struct observer_reading reading = take_reading(&callbacks, pressure_bytes, last);
     observer = observer_lock_if_open();
     if (observer) {
         struct observer_header *header = &observer->section->header;

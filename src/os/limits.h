@@ -44,6 +44,19 @@ struct os_remaining {
 /* Unless `thorough`, it may overlook a limit that was first set in the last second. */
 void os_remaining_memory(struct os_remaining *remaining, bool thorough);
 
+/* For os_memory_is_steady. All zeros stands for no reading. */
+struct os_memory_trace {
+    uint64_t expires_ns;
+    uint64_t free_bytes;
+    uint64_t faults;
+};
+
+/*
+ * Whether remaining and resident memory are still within a few MiB of what they were at `trace`, at
+ * a fifth of the cost of reading them. If not, or if it cannot tell, it moves `trace` to now.
+ */
+bool os_memory_is_steady(struct os_memory_trace *trace);
+
 /* The name that users see, in JSON and in the bindings. */
 static inline const char *os_limit_name(uint32_t kind)
 {

@@ -258,6 +258,11 @@ void process_remaining_memory(struct os_remaining *remaining, bool may_wait)
     }
 }
 
+bool process_memory_is_steady(struct os_memory_trace *trace)
+{
+    return !process->device_limit && os_memory_is_steady(trace);
+}
+
 const char *process_run_path(void)
 {
     return process->run;

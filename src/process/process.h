@@ -35,6 +35,9 @@ void process_set_device_limit(process_device_limit *limit);
 /* os_remaining_memory, with this process's devices as further limits. */
 void process_remaining_memory(struct os_remaining *remaining, bool may_wait);
 
+/* os_memory_is_steady, unless a device is a limit. */
+bool process_memory_is_steady(struct os_memory_trace *trace);
+
 /* Opens the record; unlocks it and returns false if that cannot be done. */
 bool process_open_locked(struct record *record);
 

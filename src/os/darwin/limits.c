@@ -55,6 +55,12 @@ static void read_machine(struct os_remaining *remaining)
     mach_port_deallocate(mach_task_self(), host);
 }
 
+bool os_memory_is_steady(struct os_memory_trace *trace)
+{
+    (void)trace;
+    return false;
+}
+
 void os_remaining_memory(struct os_remaining *remaining, bool thorough)
 {
     (void)thorough;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/sysinfo.h>
 
 #include "os/linux/cgroup.h"
 #include "os/linux/proc.h"
@@ -258,4 +259,29 @@ void os_remaining_memory(struct os_remaining *remaining, bool thorough)
         add_commit_limit("", remaining);
     }
     add_resource_limits("", 0, remaining);
+}
+
+/* While the kernel has plenty free and so reclaims nothing, any use shows in the free memory. */
+bool os_memory_is_steady(struct os_memory_trace *trace)
+{
+    enum { LITTLE_BYTES = 4 << 20, FEW_FAULTS = 64, PLENTY_SHARE = 8 };
+    struct surroundings found;
+    struct sysinfo machine;
+    struct rusage usage;
+    recall_surroundings(&found);
+    if (!found.cgroup_is_unlimited || !found.commit_is_unlimited || sysinfo(&machine) != 0 ||
+        machine.freeram < machine.totalram / PLENTY_SHARE || !is_unlimited(0, RLIMIT_AS) ||
+        !is_unlimited(0, RLIMIT_DATA) || getrusage(RUSAGE_SELF, &usage) != 0) {
+        trace->expires_ns = 0;
+        return false;
+    }
+    uint64_t now = os_monotonic_ns();
+    uint64_t free_bytes = (uint64_t)machine.freeram * machine.mem_unit;
+    uint64_t faults = (uint64_t)(usage.ru_minflt + usage.ru_majflt);
+    if (now < trace->expires_ns && faults - trace->faults < FEW_FAULTS &&
+        llabs((long long)(free_bytes - trace->free_bytes)) < LITTLE_BYTES) {
+        return true;
+    }
+    *trace = (struct os_memory_trace){now + FIND_AGAIN_NS, free_bytes, faults};
+    return false;
 }

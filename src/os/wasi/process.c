@@ -57,6 +57,12 @@ struct format_resident os_resident(void)
     return (struct format_resident){FORMAT_UNKNOWN, FORMAT_UNKNOWN, FORMAT_UNKNOWN, FORMAT_UNKNOWN};
 }
 
+bool os_memory_is_steady(struct os_memory_trace *trace)
+{
+    (void)trace;
+    return false;
+}
+
 void os_remaining_memory(struct os_remaining *remaining, bool thorough)
 {
     (void)thorough;
