@@ -92,8 +92,12 @@ def added_time(workload: str, goal: float | None = None, share: float | None = N
     the spread between launches and what a second plain run seems to add to the first.
     """
     wrappers = {"plain": "{python}", "memtally": f"{shlex.join(RUN)} {{python}}", **PEERS}
-    if "import torch" not in (WORKLOADS / workload).read_text():
+    source = (WORKLOADS / workload).read_text()
+    if "import torch" not in source:
         del wrappers["torch.profiler"]
+    # Under heaptrack, the forked workers hang.
+    if "DataLoader" in source:
+        del wrappers["heaptrack"]
     added: dict[str, list[float]] = {name: [] for name in wrappers}
     for launch in range(LAUNCHES):
         names = [name for name in wrappers if name not in SLOW_PEERS or launch < PEER_LAUNCHES]
