@@ -6,13 +6,17 @@ PYTHON := $(ENV)/bin/python
 C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 export CACHE
 
-.PHONY: build packages env test test-unit test-programs test-matrix demo wheel bench lint format clean
+.PHONY: build build-packages packages env test test-unit test-programs test-matrix
+.PHONY: demo wheel bench lint format clean
 
-build: packages
+build: build-packages
 	cmake --preset default --log-level=WARNING $(CMAKE_OPTIONS)
 	cmake --build build
 
-packages:
+build-packages:
+	@scripts/install-packages scripts/packages/build.txt
+
+packages: build-packages
 	@scripts/install-packages scripts/packages/*.txt
 
 env: packages
@@ -29,11 +33,13 @@ test-programs: build env
 test-matrix: build env
 	scripts/test-matrix $(ONLY)
 
-demo: build env
-	-PYTHONDONTWRITEBYTECODE=1 build/bin/memtally run -- $(PYTHON) bench/workloads/torch_leak.py 1200
+demo: build
+	@scripts/make-env demo /usr/bin/python3 <(printf 'numpy\ntorch\n')
+	-build/bin/memtally run -- $(CACHE)/envs/demo/bin/python -B bench/workloads/torch_leak.py 1200
 
-wheel: env
-	scripts/build-wheel $(PYTHON) dist
+wheel: build-packages
+	@scripts/make-env wheel /usr/bin/python3 <(printf 'auditwheel\npatchelf\n')
+	scripts/build-wheel $(CACHE)/envs/wheel/bin/python dist
 
 bench: build env
 	@scripts/install-packages bench/packages.txt
