@@ -160,7 +160,7 @@ def test_how_a_worker_ended_is_heard_from_its_parent(box, wait):
         import os
         for end in (lambda: os.kill(os.getpid(), 6), lambda: os._exit(7)):
             if not (pid := os.fork()):
-                kept = bytearray(2 << 20)
+                kept = bytearray(8 << 20)
                 end()
             {wait}
     """)

@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -100,6 +101,10 @@ __attribute__((destructor)) static void allocate_at_exit(void)
 
 int main(void)
 {
+    /* This process's first realloc is inside dlerror, which is formatting a long message. */
+    char long_name[300] = "";
+    assert(!dlsym(RTLD_DEFAULT, memset(long_name, 'x', sizeof long_name - 1)));
+    assert(strstr(dlerror(), long_name) && !dlerror());
     int lowest_free = open("/dev/null", O_RDONLY);
     close(lowest_free);
     errno = EDOM;

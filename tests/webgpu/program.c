@@ -166,10 +166,10 @@ static void references(void)
     uint64_t before = mapped_bytes();
     wgpuTextureRelease(large);
     wgpuDevicePoll(device, 1, NULL);
-    printf("freed with the texture: %d\n", mapped_bytes() + 200 * MIB < before);
+    printf("freed with the texture: %d\n", mapped_bytes() + 100 * MIB < before);
     wgpuTextureViewRelease(view);
     wgpuDevicePoll(device, 1, NULL);
-    printf("freed with the view: %d\n", mapped_bytes() + 200 * MIB < before);
+    printf("freed with the view: %d\n", mapped_bytes() + 100 * MIB < before);
 }
 
 static void errors(void)

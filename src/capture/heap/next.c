@@ -1,5 +1,4 @@
 /* Finds the real allocator. The first call may come before any constructor has run. */
-#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -15,10 +14,14 @@
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/*
+ * Not dlsym, which starts by freeing the state of an earlier failure: the call may have come from
+ * dlerror, in the middle of using that.
+ */
 static void *find(const char *name)
 {
     int saved_errno = errno;
-    void *function = dlsym_real(RTLD_NEXT, name);
+    void *function = objects_symbol_after_us(name);
     errno = saved_errno;
     return function;
 }
@@ -35,13 +38,9 @@ FIRST_CALL(void *, mmap, (void *at, size_t bytes, int protection, int flags, int
            (at, bytes, protection, flags, file, from))
 FIRST_CALL(int, munmap, (void *at, size_t bytes), (at, bytes))
 
-/*
- * dlsym starts by freeing the message of an earlier failure, which would come back here and would
- * free it twice if that is what we were called for. So this one reads the symbol tables itself.
- */
 static void first_free(void *block)
 {
-    *(void **)&heap_next.free = objects_symbol_after_us("free");
+    *(void **)&heap_next.free = find("free");
     heap_next.free(block);
 }
 
