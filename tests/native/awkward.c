@@ -101,10 +101,12 @@ __attribute__((destructor)) static void allocate_at_exit(void)
 
 int main(void)
 {
-    /* This process's first realloc is inside dlerror, which is formatting a long message. */
-    char long_name[300] = "";
-    assert(!dlsym(RTLD_DEFAULT, memset(long_name, 'x', sizeof long_name - 1)));
-    assert(strstr(dlerror(), long_name) && !dlerror());
+    /* This process's first realloc is inside dlerror, which must not lose its state meanwhile. */
+    assert(!dlsym(RTLD_DEFAULT, "a_name_that_is_long_enough_to_fill_half_of_a_buffer"));
+    assert(strstr(dlerror(), "half_of_a_buffer") && !dlerror());
+    for (int at = 0; at < 16; at++) {
+        assert(memset(malloc(24), 0, 24));
+    }
     int lowest_free = open("/dev/null", O_RDONLY);
     close(lowest_free);
     errno = EDOM;
