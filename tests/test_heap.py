@@ -58,7 +58,8 @@ def test_an_awkward_program_is_unharmed(box):
     compile_with(box, "cc", "-shared", "-fPIC", plugin, "-o", "plugins/libplugin.so")
     compile_with(box, "cc", NATIVE / "awkward.c", "-Wl,--enable-new-dtags,-rpath,$ORIGIN/plugins")
     assert box.execute("./a.out").stdout == "unharmed\n"
-    result = box.run("./a.out")
+    spoil_freed_memory = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"}
+    result = box.run("./a.out", env=spoil_freed_memory)
     assert (result.returncode, result.stdout) == (0, "unharmed\n"), result.stderr
     assert groups(box.report(), kind="heap", count=3000, bytes=3000 * 200_000)
 

@@ -8,7 +8,8 @@ from harness import GIB, MEMTALLY, MIB, groups
 from watch_support import HOG, eventually, started
 
 
-def near(figure, mib, slack=2):
+def near(figure, mib, slack=4):
+    """The usual slack is a huge page at each end."""
     return figure is not None and abs(figure - mib * MIB) <= slack * MIB
 
 
