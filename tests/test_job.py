@@ -1,11 +1,15 @@
 """Resident memory and the process tree, against what the kernel says of the same processes."""
 
+import os
+import signal
+import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 from harness import GIB, MEMTALLY, MIB, groups
-from watch_support import HOG, eventually, started
+from watch_support import HOG, eventually, started, supervisor_of
 
 
 def near(figure, mib, slack=4):
@@ -292,9 +296,28 @@ def test_a_process_that_only_called_start_gets_a_timeline_and_a_verdict(box):
         os.kill(os.getpid(), 9)
     """
     assert box.execute(sys.executable, box.script(source), MEMTALLY).returncode == -9
-    assert box.report()["end"]["how"] == "vanished"
-    eventually(lambda: box.report()["end"]["oom"] == "no")
-    assert box.report()["processes"][0]["host"]["resident_bytes"] > 40 * MIB
+    report = box.report()
+    assert (report["end"]["how"], report["end"]["oom"]) == ("vanished", "no")
+    assert report["processes"][0]["host"]["resident_bytes"] > 40 * MIB
+
+
+def test_a_report_waits_for_a_late_supervisor_to_see_the_end(box):
+    source = """
+        import memtally, subprocess
+        memtally.start()
+        subprocess.run(["head", "-n1"])
+        input()
+    """
+    command = (sys.executable, box.script(source))
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=box.environment) as program:
+        eventually(lambda: any(box.runs.glob("*/run.watch")))
+        eventually(lambda: len(box.report()["processes"]) == 2)
+        supervisor = supervisor_of(program.pid)
+        os.kill(supervisor, signal.SIGSTOP)
+        program.kill()
+    threading.Timer(0.2, os.kill, (supervisor, signal.SIGCONT)).start()
+    report = box.report()
+    assert (len(report["processes"]), report["end"]["oom"]) == (1, "no")
 
 
 def test_a_real_native_program_gets_a_useful_report(box):

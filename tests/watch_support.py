@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 from harness import MEMTALLY, PROGRAMS
 
@@ -28,6 +29,14 @@ def started(box, *command, **options):
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(run.pid, signal.SIGKILL)
+
+
+def supervisor_of(pid):
+    """The pid of the supervisor that start() has spawned for a process."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if f"\0watch\0{pid}\0".encode() in (process / "cmdline").read_bytes():
+                return int(process.name)
 
 
 def eventually(condition):

@@ -17,6 +17,9 @@
 
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 #define MOST_BYTES (UINT64_C(1) << 60)
+/* Twice the longest time between two of the supervisor's rounds. */
+#define LONGEST_WAIT_MS 2000
+#define LONGEST_SILENCE_NS (LONGEST_WAIT_MS * UINT64_C(1000000))
 
 /* Copies the one of two that counts, again if a live writer has moved on meanwhile. */
 static void copy_published(void *to, const void *copies, const format_u32 *turn, size_t size)
@@ -222,7 +225,7 @@ static void ask_system(struct reader_watch *watch)
     }
 }
 
-struct reader_watch *reader_watch_open(const char *run)
+static struct reader_watch *read_file(const char *run)
 {
     char *path = must_format("%s/" WATCH_FILE_NAME, run);
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
@@ -246,6 +249,34 @@ struct reader_watch *reader_watch_open(const char *run)
     if (!watch->error[0]) {
         watch->live = live;
         ask_system(watch);
+    }
+    return watch;
+}
+
+/*
+ * A shell goes on as soon as its command dies, but the supervisor that start() spawned learns of it
+ * a round later, and only then writes the evidence. One that has stopped is not worth waiting for.
+ */
+static bool is_about_to_finish(const struct reader_watch *watch)
+{
+    if (!watch || !watch->live || !(watch->flags & WATCH_ATTACHED)) {
+        return false;
+    }
+    for (size_t at = 0; at < watch->process_count; at++) {
+        if (watch->processes[at].flags & WATCH_PROCESS_COMMAND && watch->processes[at].alive) {
+            return false;
+        }
+    }
+    return os_monotonic_ns() - watch->heartbeat_ns < LONGEST_SILENCE_NS;
+}
+
+struct reader_watch *reader_watch_open(const char *run)
+{
+    struct reader_watch *watch = read_file(run);
+    for (int waited_ms = 0; waited_ms < LONGEST_WAIT_MS && is_about_to_finish(watch); waited_ms++) {
+        reader_watch_free(watch);
+        usleep(1000);
+        watch = read_file(run);
     }
     return watch;
 }

@@ -50,7 +50,7 @@ struct reader_watch {
     size_t process_count;
 };
 
-/* NULL if the run has no run file. */
+/* NULL if the run has no run file. It may wait a moment for the supervisor to note a death. */
 struct reader_watch *reader_watch_open(const char *run);
 /* The same from a file's bytes, which are aligned to 8. No process is taken to be alive. */
 struct reader_watch *reader_watch_parse(const void *data, size_t size);
