@@ -4,6 +4,7 @@ import os
 import shlex
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,8 @@ BUILD = ROOT / "build"
 MEMTALLY = BUILD / "bin" / "memtally"
 RUN = [str(MEMTALLY), "run", "--quiet", "--"]
 WORKLOADS = ROOT / "bench" / "workloads"
+# Every environment of `make` is in the folder "envs" of its cache.
+CACHE = Path(sys.prefix).parent.parent
 LAUNCHES = int(os.environ.get("LAUNCHES", "7"))
 TURNS = int(os.environ.get("TURNS", "20"))
 PEERS = {
@@ -81,8 +84,20 @@ def numbers(command: Sequence[str | Path], environment: dict[str, str]) -> list[
 
 def milliseconds(command: Sequence[str | Path], environment: dict[str, str]) -> float:
     start = time.perf_counter()
-    subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
+    output_of(command, environment)
     return 1000 * (time.perf_counter() - start)
+
+
+def milliseconds_and_mib(
+    words: Sequence[str | Path], environment: dict[str, str]
+) -> tuple[float, float]:
+    """The time and the peak memory of a memtally command."""
+    start = time.perf_counter()
+    with subprocess.Popen([MEMTALLY, *words], env=environment, stdout=subprocess.DEVNULL) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), child.args)
+    return 1000 * (time.perf_counter() - start), usage.ru_maxrss / 1024
 
 
 def added_time(workload: str, goal: float | None = None, share: float | None = None) -> Figure:

@@ -1,7 +1,6 @@
 """Starts ClickHouse servers on loopback, for the benchmark and the tests."""
 
 import base64
-import os
 import socket
 import subprocess
 import time
@@ -11,9 +10,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-CACHE = os.environ.get("CACHE") or (
-    Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "memtally-dev"
-)
+from benchmark import CACHE
+
 PASSWORD = "correct-horse-7"
 CLUSTER = "pair"
 
@@ -66,7 +64,7 @@ class Server:
 
     def start(self) -> None:
         self.process = subprocess.Popen(
-            [Path(CACHE) / "clickhouse" / "server", f"--config-file={self.folder}/config.xml"],
+            [CACHE / "clickhouse" / "server", f"--config-file={self.folder}/config.xml"],
             cwd=self.folder,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -4,16 +4,13 @@ The guest sees the host's files read-only, and the sandbox's folder read-write, 
 It has no network. Its processor is emulated, so expect a fifth of the usual speed or less.
 """
 
-import os
 import shlex
 import subprocess
 import textwrap
-from pathlib import Path
 
-from harness import BUILD, PROGRAMS, ROOT
+from harness import BUILD, CACHE, PROGRAMS, ROOT
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "memtally-dev"
-GUEST = Path(os.environ.get("CACHE") or CACHE) / "guest"
+GUEST = CACHE / "guest"
 
 MOUNT_CGROUPS = {
     1: """

@@ -12,6 +12,8 @@ BUILD = ROOT / "build"
 MEMTALLY = BUILD / "bin" / "memtally"
 PROGRAMS = BUILD / "programs"
 WORKLOADS = ROOT / "bench" / "workloads"
+# Every environment of `make` is in the folder "envs" of its cache.
+CACHE = Path(sys.prefix).parent.parent
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 KILL_SELF = "\nimport os; os.kill(os.getpid(), 9)\n"

@@ -1,12 +1,8 @@
 """MemTally.jl, on the Julia that `make julia` installs."""
 
-import os
-from pathlib import Path
-
 import pytest
-from harness import BUILD, MIB, ROOT, groups
+from harness import BUILD, CACHE, MIB, ROOT, groups
 
-CACHE = Path(os.environ.get("CACHE") or Path.home() / ".cache" / "memtally-dev")
 JULIA = [CACHE / "julia" / "bin" / "julia", "--startup-file=no"]
 PACKAGE = ROOT / "bindings" / "julia"
 

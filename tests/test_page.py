@@ -2,36 +2,14 @@
 
 import json
 import os
-import shutil
 import sys
 
 import pytest
 from cuda_support import attach_gpus, started
 from harness import MEMTALLY, WORKLOADS, Sandbox
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from report_support import API_ENVIRONMENT, api_source, record
 from views_support import AWKWARD_PROGRAM, SPELLED_OUT, TRAINING_PROGRAM
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def page(browser):
-    """A page that fails its test if it logs anything, opens a dialog or asks for another file."""
-    page = browser.new_page(viewport={"width": 1200, "height": 900}, offline=True)
-    trouble = []
-    for event in "pageerror", "console", "dialog":
-        page.on(event, lambda what: trouble.append(what))
-    page.on("request", lambda asked: asked.is_navigation_request() or trouble.append(asked))
-    yield page
-    page.close()
-    assert not trouble
 
 
 @pytest.fixture(scope="module")

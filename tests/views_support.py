@@ -1,16 +1,13 @@
 """What the tests of the page, `top` and the exports share."""
 
-import os
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 
-from harness import MEMTALLY, ROOT
+from harness import CACHE, MEMTALLY, ROOT
 from report_support import API_ENVIRONMENT, api_source
 
-CACHE_HOME = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-TOOLS = Path(os.environ.get("CACHE") or Path(CACHE_HOME) / "memtally-dev") / "tools"
+TOOLS = CACHE / "tools"
 
 # Markup, quotes, a terminal's escape, a direction override, other scripts and a stray byte.
 AWKWARD = "</script><img src=x onerror=alert(1)>\"'\\&amp;\n\x1b[31m\u202e模型é\udcff"

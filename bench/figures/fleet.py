@@ -1,15 +1,21 @@
 """Shipping and asking, on SQLite and on two ClickHouse shards that share this machine."""
 
 import json
-import os
 import random
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmark import BUILD, MEMTALLY, Figure, median_of, scratch_environment, spread
+from benchmark import (
+    BUILD,
+    Figure,
+    median_of,
+    milliseconds_and_mib,
+    scratch_environment,
+    spread,
+)
 from clickhouse_server import PASSWORD, Server, cluster
 
 EVENTS = 1_000_000
@@ -72,29 +78,22 @@ def write_upload(path: Path) -> None:
                 upload.write(line % (shared | fields))
 
 
-def timed(arguments: Sequence[str | Path], environment: dict[str, str]) -> tuple[float, float]:
-    """The seconds and the peak MiB of one command."""
-    start = time.perf_counter()
-    process = subprocess.Popen([MEMTALLY, *arguments], env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
-
-
 def shipping(
     store: str, addresses: list[str], upload: Path, environment: dict[str, str]
 ) -> Iterator[Figure]:
-    runs = [timed(["ship", "--to", address, upload], environment) for address in addresses]
-    rates = sorted(EVENTS / seconds for seconds, _ in runs)
+    runs = [
+        milliseconds_and_mib(["ship", "--to", address, upload], environment)
+        for address in addresses
+    ]
+    rates = sorted(1000 * EVENTS / taken for taken, _ in runs)
     what = f"`ship` of a million events to {store}"
     yield Figure(what, rates[1], "events/s", spread(rates), 200_000, at_least=True, note=MIX)
     yield median_of(f"Peak memory of {what}", [peak for _, peak in runs], "MiB", 100)
 
 
 def asking(what: str, address: str, goal: float, environment: dict[str, str]) -> Figure:
-    samples = [timed(["fleet", "--from", address], environment)[0] for _ in range(5)]
+    words = ["fleet", "--from", address]
+    samples = [milliseconds_and_mib(words, environment)[0] / 1000 for _ in range(5)]
     return median_of(f"`fleet` over {what}", samples, "s", goal)
 
 

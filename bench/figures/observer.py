@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmark import BUILD, ROOT, Figure, added_time, median_of, output_of, scratch_environment
+from benchmark import BUILD, ROOT, Figure, added_time, median_of, numbers, scratch_environment
 
 FROM_PYTHON = """
 import memtally, timeit
@@ -29,8 +29,7 @@ def measure() -> Iterator[Figure]:
     ]
     with scratch_environment() as environment:
         for what, command, goal in commands:
-            samples = [float(word) for word in output_of(command, environment).split()]
-            yield median_of(what, samples, "ns", goal)
+            yield median_of(what, numbers(command, environment), "ns", goal)
 
         folder = environment["MEMTALLY_DIR"]
         empty = Path(folder, "empty.c")

@@ -7,10 +7,19 @@ import shutil
 import subprocess
 import termios
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmark import BUILD, LAUNCHES, MEMTALLY, RUN, Figure, median_of, scratch_environment
+from benchmark import (
+    BUILD,
+    LAUNCHES,
+    MEMTALLY,
+    RUN,
+    Figure,
+    median_of,
+    milliseconds_and_mib,
+    scratch_environment,
+)
 from playwright.sync_api import sync_playwright
 
 CASES = (
@@ -20,15 +29,6 @@ CASES = (
 )
 FORMATS = "pprof", "perfetto", "torch-snapshot", "prometheus"
 REPEATS = min(LAUNCHES, 5)
-
-
-def milliseconds_and_mib(words: Sequence[str], environment: dict[str, str]) -> tuple[float, float]:
-    start = time.perf_counter()
-    with subprocess.Popen([MEMTALLY, *words], env=environment, stdout=subprocess.DEVNULL) as child:
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"memtally {' '.join(words)} failed")
-    return 1000 * (time.perf_counter() - start), usage.ru_maxrss / 1024
 
 
 def cpu_ticks(pid: int) -> int:

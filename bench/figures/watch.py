@@ -8,7 +8,15 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmark import MEMTALLY, Figure, median_of, output_of, scratch_environment, spread
+from benchmark import (
+    MEMTALLY,
+    Figure,
+    median_of,
+    milliseconds,
+    output_of,
+    scratch_environment,
+    spread,
+)
 
 SECONDS = 10
 
@@ -72,16 +80,11 @@ def supervising(processes: int) -> Iterator[Figure]:
 
 def added_to_start() -> Figure:
     """With a full directory of runs, so that each start prunes one."""
-
-    def milliseconds(command: list[str]) -> float:
-        before = time.perf_counter()
-        output_of(command, environment)
-        return (time.perf_counter() - before) * 1e3
-
     program = [sys.executable, "-Sc", "pass"]
+    watched = [str(MEMTALLY), "run", *program]
     with scratch_environment() as environment:
         added = [
-            milliseconds([str(MEMTALLY), "run", *program]) - milliseconds(program)
+            milliseconds(watched, environment) - milliseconds(program, environment)
             for _ in range(140)
         ]
     return median_of("Added to a command's start and end, 100 runs kept", added[100:], "ms", 50)

@@ -1,14 +1,13 @@
 """What watching costs a JAX program, how soon it names the largest arrays, and Julia's calls."""
 
 import json
-import os
 import statistics
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 import overhead
 from benchmark import (
+    CACHE,
     LAUNCHES,
     MEMTALLY,
     ROOT,
@@ -58,12 +57,11 @@ def largest_five() -> Figure:
 
 
 def julia_calls() -> Iterator[Figure]:
-    cache = Path(os.environ.get("CACHE") or Path.home() / ".cache" / "memtally-dev")
-    julia = cache / "julia" / "bin" / "julia"
+    julia = CACHE / "julia" / "bin" / "julia"
     with scratch_environment() as environment:
         environment["GLIBC_TUNABLES"] = "glibc.rtld.execstack=2"
         environment["JULIA_LOAD_PATH"] = f"{ROOT / 'bindings' / 'julia'}:@stdlib"
-        environment["JULIA_DEPOT_PATH"] = f"{cache / 'julia-depot'}:"
+        environment["JULIA_DEPOT_PATH"] = f"{CACHE / 'julia-depot'}:"
         output = output_of([julia, "--startup-file=no", WORKLOADS / "julia_calls.jl"], environment)
     columns = zip(*(map(float, line.split()) for line in output.splitlines()), strict=True)
     calls = ("get_memory_allocated(), 10,000 arrays", "an empty span", "track, with its finalizer")

@@ -56,12 +56,7 @@ static bool is_aftermath(const struct record *record, const struct record_buffer
 
 void site_mark_failure(struct record *record, struct record_buffer *request)
 {
-    if (is_aftermath(record, request)) {
-        return;
+    if (!is_aftermath(record, request)) {
+        record_mark_failure(record, request);
     }
-    if (record->marks[FORMAT_MARK_FAILURE].event && python_has_unwound()) {
-        format_ref latest = python_latest_site(record);
-        request->site = latest ? latest : request->site;
-    }
-    record_mark_failure(record, request);
 }

@@ -16,10 +16,7 @@ struct record *site_lock(struct record_buffer *buffer);
  */
 struct record *site_lock_for_array(struct record_buffer *buffer);
 
-/*
- * Marks the failure of a block that site_lock has placed. Python goes on failing while it prints
- * the traceback, with no frames left, so a repeated failure keeps the last line that it ran.
- */
+/* Marks the failure of a block that site_lock has placed, unless it only follows from the last. */
 void site_mark_failure(struct record *record, struct record_buffer *request);
 
 /* This thread's native stack. Call it with the lock held, which it releases while it unwinds. */

@@ -1,27 +1,9 @@
 """`fleet --html`, in Chromium."""
 
-import shutil
-
 import pytest
 from fleet_support import AWKWARD, cohort, die_holding, event, ship, upload
 from harness import MIB
-from playwright.sync_api import expect, sync_playwright
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def page():
-    """A page that fails its test if it logs anything, opens a dialog or asks for another file."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1200, "height": 900}, offline=True)
-        trouble = []
-        for kind in "pageerror", "console", "dialog":
-            page.on(kind, lambda what: trouble.append(what))
-        page.on("request", lambda asked: asked.is_navigation_request() or trouble.append(asked))
-        yield page
-    assert not trouble
+from playwright.sync_api import expect
 
 
 def show(page, box, *arguments):

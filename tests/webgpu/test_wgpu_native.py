@@ -1,18 +1,16 @@
 """wgpu-native on lavapipe: linked into a C program, and loaded at run time by PyPI's wgpu."""
 
 import importlib.util
-import os
 import re
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from harness import MIB, ROOT, groups
+from harness import CACHE, MIB, ROOT, groups
 
 HERE = Path(__file__).parent
-CACHE = Path(os.environ.get("CACHE") or Path(sys.prefix).parent.parent)
+
 RESOURCES = {
     22: CACHE / "wgpu/0.19.3/wgpu/resources",
     24: CACHE / "wgpu/0.22.2/wgpu/resources",

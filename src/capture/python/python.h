@@ -116,8 +116,6 @@ python_object *python_referent(const python_object *weak_reference);
 format_ref python_site(struct record *record);
 /* What python_site last returned on any thread, or 0. */
 format_ref python_latest_site(const struct record *record);
-/* Whether this is a thread of Python's that has no frames, or Python has finished. */
-bool python_has_unwound(void);
 /* Whether an anonymous mapping, made by the code at `caller`, is for the small objects. */
 bool python_is_object_arena(const void *caller, size_t bytes);
 /* Marks the exit if the interpreter is shutting down, for a program that was never attached to. */

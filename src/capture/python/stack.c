@@ -230,9 +230,3 @@ format_ref python_latest_site(const struct record *record)
 {
     return record_recall(record, latest_key);
 }
-
-bool python_has_unwound(void)
-{
-    return real_code_dealloc && (!walking || python.PyGILState_GetThisThreadState()) &&
-           !innermost_frame();
-}
