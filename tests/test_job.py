@@ -12,8 +12,8 @@ from harness import GIB, MEMTALLY, MIB, groups
 from watch_support import HOG, eventually, started, supervisor_of
 
 
-def near(figure, mib, slack=4):
-    """The usual slack is a huge page at each end."""
+def near(figure, mib, slack=3):
+    """Where no sample came before the death, the program's 2 MiB of code count with its blocks."""
     return figure is not None and abs(figure - mib * MIB) <= slack * MIB
 
 
