@@ -312,6 +312,8 @@ enum memtally_event_kind {
     MEMTALLY_EVENT_UNLOAD = 4,
     /* How a process ended. */
     MEMTALLY_EVENT_END = 5,
+    /* The queue has dropped `count` events since the last one of this kind. */
+    MEMTALLY_EVENT_LOSS = 6,
 };
 
 /* Why an event was logged. A full queue lets samples go first and failures last. */
@@ -322,6 +324,7 @@ enum memtally_reason {
     MEMTALLY_REASON_FINAL_COUNT = 3,
     MEMTALLY_REASON_FAILURE = 4,
     MEMTALLY_REASON_ENDING = 5,
+    MEMTALLY_REASON_OVERFLOW = 6,
 };
 
 enum memtally_ending {
@@ -409,13 +412,13 @@ int memtally_next_event(struct memtally_event *event);
  */
 int memtally_write_events(int descriptor);
 
-/* How many events a full queue has dropped before anyone took them. */
+/* How many events a full queue has dropped before anyone took or shipped them. */
 int64_t memtally_lost_events(void);
 
 /*
- * Says how the latest finished run of this program, in the same directory, ended. The first call
- * also queues that event, with the run's unwritten events and final counts. `event` may be NULL.
- * Returns MEMTALLY_ERROR_NO_RUN if there is none.
+ * Says how the latest finished run of this program, in the same directory, ended. It also queues
+ * the ending, the unwritten events and the final counts of each finished run that no call has yet
+ * taken over. `event` may be NULL. Returns MEMTALLY_ERROR_NO_RUN if there is none.
  */
 int memtally_previous_run(struct memtally_event *event);
 

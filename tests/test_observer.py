@@ -284,3 +284,28 @@ def test_a_steady_reading_is_dropped_once_memory_grows_or_is_limited(box):
         assert read()["remaining_bytes"] <= 100 << 20
         """
     )
+
+
+def test_a_write_that_would_raise_a_signal_only_fails(box):
+    embedded(
+        box,
+        """
+        import contextlib, errno, pytest, resource, signal
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        with contextlib.suppress(ValueError), memtally.span("step"):
+            raise ValueError
+        reader, writer = os.pipe()
+        os.close(reader)
+        with pytest.raises(BrokenPipeError):
+            memtally._memtally.write_events(writer)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+        with pytest.raises(OSError) as caught:
+            memtally.write_events("events.jsonl")
+        assert caught.value.errno == errno.EFBIG
+        assert len(memtally.take_events()) == 1
+        assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])
+        with pytest.raises(TypeError, match="as a string"):
+            memtally.configure(release=1.10)
+        """,
+    )

@@ -28,15 +28,6 @@ int64_t models_peak_bytes(const struct observer_counts *counts)
                                                                : counts->peak_block_bytes;
 }
 
-uint64_t models_lost_events(const struct observer_snapshot *observed)
-{
-    uint64_t count = 0;
-    for (size_t reason = 0; reason < COUNT_OF(observed->lost_events); reason++) {
-        count += observed->lost_events[reason];
-    }
-    return count;
-}
-
 static char *activity(unsigned kind, const char *name, int64_t executions)
 {
     if (kind == MEMTALLY_EVENT_EXECUTE) {

@@ -10,7 +10,6 @@ void models_read(struct analysis_process *process);
 
 /* The larger of a model's peaks in arrays and in blocks, or MEMTALLY_UNKNOWN. */
 int64_t models_peak_bytes(const struct observer_counts *counts);
-uint64_t models_lost_events(const struct observer_snapshot *observed);
 
 /* These return unescaped text, which the caller frees, or NULL if there is nothing to say. */
 

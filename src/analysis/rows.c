@@ -42,7 +42,7 @@ static uint64_t room_for_blocks(const struct analysis *analysis,
     return room;
 }
 
-static uint64_t rank_bytes(const struct analysis_group *group, const struct analysis *analysis)
+uint64_t rows_rank_bytes(const struct analysis_group *group, const struct analysis *analysis)
 {
     if (group->bytes < LEAST_UNTOUCHED_BYTES || !is_block(group) || is_filled(group) ||
         group->process->file->record.flags & FORMAT_GUEST) {
@@ -119,7 +119,7 @@ static void gather(const struct analysis *analysis, struct rows *rows, size_t to
         if (family->row && family->row <= rows->count) {
             fold(&rows->rows[family->row - 1], group);
         } else if (folds || full_rows < top) {
-            struct row row = {*group, 1, 0, rank_bytes(group, analysis), at};
+            struct row row = {*group, 1, 0, rows_rank_bytes(group, analysis), at};
             full_rows += row.rank_bytes == group->bytes;
             *APPEND(rows->rows, rows->count) = row;
             family->row = folds ? (uint32_t)rows->count : 0;

@@ -10,7 +10,6 @@ struct row {
     size_t group_count;
     /* A bit for each dimension in which its groups differ. */
     uint64_t varying;
-    /* The most of it that can be resident, if it is mostly untouched; or else its bytes. */
     uint64_t rank_bytes;
     size_t position; /* of its largest group */
 };
@@ -21,6 +20,9 @@ struct rows {
     uint64_t omitted_bytes;
     size_t omitted_groups;
 };
+
+/* The most of a group that can be resident, if it is mostly untouched; or else its bytes. */
+uint64_t rows_rank_bytes(const struct analysis_group *group, const struct analysis *analysis);
 
 /* At most `options.top` rows. With 0, each group has its own. */
 struct rows rows_choose(const struct analysis *analysis);

@@ -1,4 +1,4 @@
-/* Finds the record that this program left last time, and takes over its events. */
+/* Finds the records that this program left before, and takes over their events. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -11,29 +11,86 @@
 #include "observer/observer.h"
 #include "observer/snapshot.h"
 
-/* A run's name starts with its time, to the second. */
-enum { RUN_TIME_LENGTH = sizeof "YYYYMMDD-HHMMSS" - 1 };
-
 struct search {
     struct format_identity own;
     char root[OS_PATH_BYTES];
-    uint64_t found_ns;
-    struct observer_snapshot *found;
+    int error;
+    uint64_t latest_ns;
+    struct memtally_event latest;
 };
 
-/* A forked worker is not a run of the program, and most end without a word. */
-static bool is_later_run_of_ours(const struct search *search, const struct format_header *header)
+static bool is_ours(const struct search *search, const struct format_header *header)
 {
-    const struct format_identity *identity = &header->identity;
     return memcmp(header->magic, FORMAT_MAGIC, sizeof header->magic) == 0 &&
-           header->version == FORMAT_VERSION && !(header->flags & FORMAT_FORKED) &&
-           identity->wall_ns > search->found_ns &&
-           strncmp(identity->title, search->own.title, sizeof identity->title) == 0;
+           header->version == FORMAT_VERSION &&
+           strncmp(header->identity.title, search->own.title, sizeof search->own.title) == 0;
+}
+
+static void queue_events(struct observer *observer, const struct observer_snapshot *snapshot,
+                         bool with_ending)
+{
+    for (size_t at = 0; at < snapshot->event_count + with_ending; at++) {
+        bool is_ending = at == snapshot->event_count;
+        if (is_ending || !snapshot->events[at].taken) {
+            queue_stage(observer, is_ending ? &snapshot->ending : &snapshot->events[at].event, 0,
+                        0);
+            observer_commit(observer);
+        }
+    }
+    if (snapshot->untold_losses) {
+        struct memtally_event event = observer_new_event(observer);
+        event.process_id = snapshot->ending.process_id;
+        event.event_id = observer_count_lost(&snapshot->losses) - snapshot->untold_losses + 1;
+        queue_tell_of_losses(observer, event, snapshot->untold_losses);
+    }
+}
+
+/* What would not fit is left for a later call, unless it would not fit in an empty queue. */
+static bool take_over(struct search *search, const struct observer_snapshot *snapshot, bool forked)
+{
+    int error;
+    struct observer *observer = observer_lock(&error);
+    if (!observer) {
+        search->error = error;
+        return false;
+    }
+    size_t wanted = 2;
+    for (size_t at = 0; at < snapshot->event_count; at++) {
+        wanted += !snapshot->events[at].taken;
+    }
+    unsigned backlog = queue_backlog(observer);
+    bool fits = !backlog || backlog + wanted <= OBSERVER_QUEUE_LENGTH;
+    if (fits) {
+        /* Most forked workers end without a word, so vanishing counts only inside a span. */
+        queue_events(observer, snapshot,
+                     !forked || (snapshot->span_count && !snapshot->ending.success));
+    }
+    observer_unlock(observer);
+    return fits;
+}
+
+static void consider_ours(struct search *search, int descriptor, const struct format_header *header,
+                          size_t size)
+{
+    uint32_t flags = header->flags;
+    bool is_latest = !(flags & FORMAT_FORKED) && header->identity.wall_ns > search->latest_ns;
+    bool is_new = !(flags & FORMAT_TAKEN_OVER);
+    struct observer_snapshot *snapshot =
+        is_latest || is_new ? observer_snapshot_read(header, size, false) : NULL;
+    if (snapshot && is_latest) {
+        search->latest_ns = header->identity.wall_ns;
+        search->latest = snapshot->ending;
+    }
+    if (snapshot && is_new && take_over(search, snapshot, flags & FORMAT_FORKED)) {
+        flags |= FORMAT_TAKEN_OVER;
+        (void)!pwrite(descriptor, &flags, sizeof flags, offsetof(struct format_header, flags));
+    }
+    observer_snapshot_free(snapshot);
 }
 
 static void consider_record(struct search *search, int folder, const char *name)
 {
-    int descriptor = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int descriptor = openat(folder, name, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
     if (descriptor < 0) {
         return;
     }
@@ -43,16 +100,13 @@ static void consider_record(struct search *search, int folder, const char *name)
     size_t size = usable ? (size_t)status.st_size : 0;
     struct format_header *header =
         usable ? mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, 0) : MAP_FAILED;
+    if (header != MAP_FAILED) {
+        if (is_ours(search, header)) {
+            consider_ours(search, descriptor, header, size);
+        }
+        munmap(header, size);
+    }
     close(descriptor);
-    if (header == MAP_FAILED) {
-        return;
-    }
-    if (is_later_run_of_ours(search, header)) {
-        observer_snapshot_free(search->found);
-        search->found = observer_snapshot_read(header, size, false);
-        search->found_ns = header->identity.wall_ns;
-    }
-    munmap(header, size);
 }
 
 static void consider_run(struct search *search, const char *name)
@@ -77,10 +131,6 @@ static void search_newest_first(struct search *search)
     struct dirent **runs = NULL;
     int count = scandir(search->root, &runs, NULL, alphasort);
     for (int at = count - 1; at >= 0; at--) {
-        if (search->found &&
-            strncmp(runs[at]->d_name, runs[at + 1]->d_name, RUN_TIME_LENGTH) != 0) {
-            break;
-        }
         if (runs[at]->d_name[0] != '.') {
             consider_run(search, runs[at]->d_name);
         }
@@ -107,25 +157,6 @@ static int begin_search(struct search *search)
     return slash ? MEMTALLY_OK : MEMTALLY_ERROR_NO_RUN;
 }
 
-static int take_over(const struct observer_snapshot *snapshot)
-{
-    int error;
-    struct observer *observer = observer_lock(&error);
-    if (!observer) {
-        return error;
-    }
-    for (size_t at = 0; !observer->has_previous_run && at <= snapshot->event_count; at++) {
-        bool is_last = at == snapshot->event_count;
-        if (is_last || !snapshot->events[at].taken) {
-            queue_stage(observer, is_last ? &snapshot->ending : &snapshot->events[at].event, 0, 0);
-            observer_commit(observer);
-        }
-    }
-    observer->has_previous_run = true;
-    observer_unlock(observer);
-    return MEMTALLY_OK;
-}
-
 int memtally_previous_run(struct memtally_event *event)
 {
     int saved_errno = errno;
@@ -133,12 +164,11 @@ int memtally_previous_run(struct memtally_event *event)
     int error = begin_search(&search);
     if (!error) {
         search_newest_first(&search);
-        error = search.found ? take_over(search.found) : MEMTALLY_ERROR_NO_RUN;
+        error = search.latest_ns ? search.error : MEMTALLY_ERROR_NO_RUN;
     }
     if (!error && event) {
-        *event = search.found->ending;
+        *event = search.latest;
     }
-    observer_snapshot_free(search.found);
     errno = saved_errno;
     return error;
 }

@@ -44,7 +44,11 @@ static struct scope scope_of(const char *database, const struct filter *filter)
     if (filter->until_us != INT64_MAX) {
         bytes_print(&sql, " AND time_us < %" PRId64, filter->until_us);
     }
-    if (filter->models.count || filter->releases.count || filter->device_classes.count) {
+    bool chooses_cohorts =
+        filter->models.count || filter->releases.count || filter->device_classes.count;
+    bool chooses = chooses_cohorts || filter->tags.count;
+    bytes_print(&sql, "%s", chooses ? " AND (1" : "");
+    if (chooses_cohorts) {
         bytes_print(&sql, " AND cohort IN (SELECT cohort FROM `%s`.cohorts WHERE 1", database);
         write_choice(&sql, "name", &filter->models);
         write_choice(&sql, "release", &filter->releases);
@@ -55,6 +59,9 @@ static struct scope scope_of(const char *database, const struct filter *filter)
         bytes_print(&sql, " AND position(concat(',', tags, ','), concat(',', ");
         write_text(&sql, filter->tags.values[at]);
         bytes_print(&sql, ", ',')) > 0");
+    }
+    if (chooses) {
+        bytes_print(&sql, " OR lane = %d)", LANE_LOSS);
     }
     char *within = filter->since_us > 0
                        ? must_format("%s AND time_us >= %" PRId64, sql.data, filter->since_us)
@@ -177,7 +184,8 @@ static void read_bins(struct rows *rows, struct totals *totals)
 
 static char *ask_runs(const struct scope *scope)
 {
-    return must_format("SELECT cohort, count(), countIf(lane = %d),"
+    return must_format("SELECT cohort, countIf(NOT ((lane = %d) AS is_loss)),"
+                       " countIf(is_loss AND ifNull(lost_events, 0) + ifNull(lost_records, 0) = 0),"
                        " countIf((lane = %d AND NOT worker) AS is_run),"
                        " countIf(is_run AND oom), countIf(is_run AND failed),"
                        " sum(toFloat64(ifNull(lost_events, 0))),"

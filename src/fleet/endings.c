@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "analysis/models.h"
+#include "analysis/rows.h"
 #include "fleet/privacy.h"
 #include "fleet/shipper.h"
 #include "render/json.h"
@@ -154,8 +155,8 @@ static char *set_site(struct event *event, const struct analysis_place *place,
 }
 
 /*
- * The site is the largest of the top groups that has a file, or else the largest; or the request
- * that the process died of, if that is larger still.
+ * The top groups leave out untouched memory. The site is the largest of them that has a file, or
+ * else the largest; or the request that the process died of, if that is larger still.
  */
 static void add_with_groups(struct shipper *shipper, struct event *event,
                             const struct analysis *analysis, const struct analysis_process *process)
@@ -164,7 +165,7 @@ static void add_with_groups(struct shipper *shipper, struct event *event,
     const struct analysis_group *site = NULL;
     for (size_t at = 0; at < analysis->group_count && json_array_size(groups) < TOP_GROUPS; at++) {
         const struct analysis_group *group = &analysis->groups[at];
-        if (belongs_to(group, process)) {
+        if (belongs_to(group, process) && rows_rank_bytes(group, analysis) == group->bytes) {
             json_array_append_new(groups, describe_group(group));
             site = !site || (!file_of(&site->place) && file_of(&group->place)) ? group : site;
         }
@@ -205,7 +206,6 @@ static void set_end(struct event *event, const struct analysis *analysis,
 struct telling {
     enum authority authority;
     bool is_worker;
-    int64_t lost_events;
 };
 
 static void ship_ending(struct shipper *shipper, const struct analysis *analysis,
@@ -230,10 +230,6 @@ static void ship_ending(struct shipper *shipper, const struct analysis *analysis
     event.host = process->file ? process->file->record.identity.host
                  : job->watch  ? job->watch->identity.host
                                : "";
-    if (!telling.is_worker) {
-        event.lost_events = telling.lost_events;
-        event.lost_records = job->watch ? (int64_t)job->watch->retired_with_events : 0;
-    }
     if (event.failed || is_oom(process)) {
         add_with_groups(shipper, &event, analysis, process);
     } else {
@@ -242,14 +238,14 @@ static void ship_ending(struct shipper *shipper, const struct analysis *analysis
 }
 
 void endings_ship(struct shipper *shipper, const struct analysis *analysis,
-                  enum authority authority, bool is_over, int64_t lost_events)
+                  enum authority authority, bool is_over)
 {
     const struct analysis_process *subject = is_over ? subject_of(analysis) : NULL;
     for (size_t at = 0; at < analysis->process_count; at++) {
         const struct analysis_process *process = &analysis->processes[at];
         if (is_worker_death(process) || process == subject) {
             ship_ending(shipper, analysis, process,
-                        (struct telling){authority, process != subject, lost_events});
+                        (struct telling){authority, process != subject});
         }
     }
 }

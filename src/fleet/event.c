@@ -78,27 +78,55 @@ struct event event_from_observer(const struct memtally_event *observed)
     return event;
 }
 
+static bool has_any(const char *text, const char *const *phrases)
+{
+    while (*phrases && !strcasestr(text, *phrases)) {
+        phrases++;
+    }
+    return *phrases;
+}
+
+/* ONNX Runtime's arena is named early in a long message, whose end may have been cut. */
 static bool speaks_of_memory(const char *text)
 {
     static const char *const PHRASES[] = {
-        "out of memory",     "outofmemory",        "out_of_memory",       "out-of-memory",
-        "memoryerror",       "allocate memory",    "failed to allocate",  "unable to allocate",
-        "allocation failed", "not enough memory",  "insufficient memory", "bad_alloc",
-        "bad allocation",    "resource_exhausted", "resourceexhausted",   "enomem",
+        "out of memory",
+        "outofmemory",
+        "out_of_memory",
+        "out-of-memory",
+        "memoryerror",
+        "allocate memory",
+        "failed to allocate",
+        "unable to allocate",
+        "allocation failed",
+        "not enough memory",
+        "insufficient memory",
+        "bad_alloc",
+        "bad allocation",
+        "enomem",
         "alloc_failed",
+        "oom when",
+        "AllocateRawInternal",
+        "smaller than requested bytes",
+        NULL,
     };
-    for (size_t at = 0; at < COUNT_OF(PHRASES); at++) {
-        if (strcasestr(text, PHRASES[at])) {
-            return true;
-        }
-    }
-    return strcasecmp(text, "oom") == 0;
+    return has_any(text, PHRASES) || strcasecmp(text, "oom") == 0;
+}
+
+/* XLA and TensorFlow have this status for memory, and gRPC for quotas and large messages. */
+static bool exhausts_memory(const char *type, const char *message)
+{
+    static const char *const STATUS[] = {"resource_exhausted", "resourceexhausted", NULL};
+    static const char *const SUBJECTS[] = {"alloc", "memory", "hbm", NULL};
+    return (has_any(type, STATUS) || has_any(message, STATUS)) &&
+           (!*message || has_any(message, SUBJECTS));
 }
 
 void event_judge_failure(struct event *event, const char *message)
 {
     event->oom =
-        event->failed && (speaks_of_memory(event->error_type) || speaks_of_memory(message));
+        event->failed && (speaks_of_memory(event->error_type) || speaks_of_memory(message) ||
+                          exhausts_memory(event->error_type, message));
 }
 
 /* A size keeps 7 significant bits, and 0 is for one that is not known. */

@@ -133,7 +133,7 @@ enum lane {
     LANE_FAILED,
     LANE_UNLOAD,
     LANE_END,
-    /* A run that was pruned before it could be shipped. */
+    /* Lost events or records or, with neither, a run pruned unshipped. No filter hides these. */
     LANE_LOSS,
     LANE_PHASE,
 };

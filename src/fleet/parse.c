@@ -189,9 +189,9 @@ static bool check_choice(const char *key, const char *text, const char *choices,
 
 static bool check_words(const struct event *event, struct fleet_error *error)
 {
-    return check_choice("kind", event->kind, "execute, compile, unload, end, phase", error) &&
-           check_choice("reason", event->reason, "sampled, pressure, final_count, failure, ending",
-                        error) &&
+    return check_choice("kind", event->kind, "execute, compile, unload, end, phase, loss", error) &&
+           check_choice("reason", event->reason,
+                        "sampled, pressure, final_count, failure, ending, overflow", error) &&
            (!*event->end_oom ||
             check_choice("oom", event->end_oom, "no, unknown, likely, confirmed", error)) &&
            (!*event->end_open_kind ||
@@ -219,6 +219,9 @@ static bool finish(struct line *line, struct fleet_error *error)
     event->process_id = id[0];
     event->event_id = id[1];
     event->failed = !line->success;
+    if (strcmp(event->kind, "loss") == 0) {
+        event->lost_events = event->count;
+    }
     event_judge_failure(event, line->message);
     return !line->should_log || check_words(event, error);
 }

@@ -5,9 +5,11 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
-#include "analysis/models.h"
+#include "analysis/analysis.h"
 #include "fleet/shipper.h"
+#include "observer/snapshot.h"
 #include "runs/runs.h"
 #include "support/memory.h"
 
@@ -17,43 +19,86 @@ enum { NAMED_GROUPS = 50 };
 /* After this long without a write, another host's unfinished run is taken to be dead. */
 enum { SILENT_SECONDS = 3600 };
 
+static struct event loss_event(uint64_t process_id, int64_t event_id)
+{
+    struct event event = *event_blank_row();
+    event.kind = "loss";
+    event.process_id = (int64_t)process_id;
+    event.event_id = event_id;
+    event.time_us = time(NULL) * 1000000;
+    event.weight = event.count = 1;
+    return event;
+}
+
 /*
- * The cursor has the order of the last event that was shipped, and how many of the shipped ones
- * the program had not taken. Returns how many were dropped from the queue before they were seen.
+ * The cursor has the order of the last event that was shipped, how many of the shipped ones the
+ * program had not taken, and how many were dropped from the queue before they were seen.
  */
-static int64_t ship_queue(struct shipper *shipper, const struct reader_file *file)
+static void ship_queue(struct shipper *shipper, const struct reader_file *file)
 {
     const struct reader_record *record = &file->record;
     struct observer_snapshot *snapshot =
         record->error[0] ? NULL : observer_snapshot_read(record->data, record->size, record->live);
     if (!snapshot) {
-        return 0;
+        return;
     }
     const struct cursor saved = cursors_get(shipper->cursors, file->path, PART_QUEUE);
     struct cursor cursor = saved;
-    uint64_t untaken = models_lost_events(snapshot);
+    uint64_t untaken = observer_count_lost(&snapshot->losses) +
+                       snapshot->losses.events[OBSERVER_DROPPED_AFTER_SHIPPING];
     for (size_t at = 0; at < snapshot->event_count && !snapshot->events[at].unsettled; at++) {
         const struct observer_queued *queued = &snapshot->events[at];
         untaken += !queued->taken;
         if (queued->order > (uint64_t)saved.position) {
-            struct event event = event_from_observer(&queued->event);
-            shipper_add(shipper, &event);
+            /* The program's own count is of what it missed, which this way may have brought. */
+            if (queued->event.kind != MEMTALLY_EVENT_LOSS) {
+                struct event event = event_from_observer(&queued->event);
+                shipper_add(shipper, &event);
+            }
             cursor.position = (int64_t)queued->order;
             cursor.count += !queued->taken;
         }
     }
-    observer_snapshot_free(snapshot);
     int64_t lost = (int64_t)(untaken - (uint64_t)cursor.count);
     if (lost > saved.check) {
+        struct event event = loss_event(snapshot->ending.process_id, saved.check + 1);
+        event.lost_events = lost - saved.check;
+        shipper_add(shipper, &event);
         cursor.check = lost;
         progress_erase(&shipper->progress);
-        shipper->warn("%" PRId64 " events overflowed the queue in %s before they could be shipped",
-                      lost - saved.check, file->path);
+        shipper->warn("the queue in %s overflowed, and dropped %" PRId64 " unshipped event%s",
+                      file->path, event.lost_events, event.lost_events == 1 ? "" : "s");
     }
     if (memcmp(&cursor, &saved, sizeof cursor) != 0) {
-        shipper_add_receipt(shipper, (struct receipt){file->path, PART_QUEUE, cursor});
+        uint64_t offset = record->live ? snapshot->shipped_offset : 0;
+        shipper_add_receipt(shipper,
+                            (struct receipt){file->path, PART_QUEUE, cursor, false, offset});
     }
-    return cursor.check;
+    observer_snapshot_free(snapshot);
+}
+
+void run_acknowledge(const struct receipt *receipt)
+{
+    if (receipt->finishes_run) {
+        runs_mark(receipt->path, RUNS_SHIPPED);
+    }
+    int file =
+        receipt->shipped_offset ? open(receipt->path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW) : -1;
+    if (file >= 0) {
+        (void)!pwrite(file, &receipt->cursor.position, sizeof receipt->cursor.position,
+                      (off_t)receipt->shipped_offset);
+        close(file);
+    }
+}
+
+static void ship_lost_records(struct shipper *shipper, const struct reader_run *run)
+{
+    if (run->watch && run->watch->retired_with_events) {
+        uint64_t name = hash_text(run->watch->identity.wall_ns, run->id, strlen(run->id));
+        struct event event = loss_event(name, 0);
+        event.lost_records = (int64_t)run->watch->retired_with_events;
+        shipper_add(shipper, &event);
+    }
 }
 
 static bool is_silent(const char *path, const struct reader_run *run)
@@ -100,7 +145,7 @@ static int64_t hash_deaths(const struct analysis *analysis)
 
 /* Takes over the run, and ships its endings. Returns the run's new cursor. */
 static struct cursor ship_endings(struct shipper *shipper, struct reader_run *run,
-                                  enum runs_state state, struct cursor cursor, int64_t lost_events)
+                                  enum runs_state state, struct cursor cursor)
 {
     static const struct analysis_options FULL = {.top = NAMED_GROUPS};
     char *error = NULL;
@@ -116,7 +161,7 @@ static struct cursor ship_endings(struct shipper *shipper, struct reader_run *ru
     if (analysis) {
         bool is_sure = state == RUNS_CLEAN || state == RUNS_ENDED_BADLY;
         endings_ship(shipper, analysis, is_sure ? AUTHORITY_FINISHED_RUN : AUTHORITY_LIVE_RUN,
-                     state != RUNS_LIVE, lost_events);
+                     state != RUNS_LIVE);
         analysis_free(analysis);
     }
     free(error);
@@ -146,15 +191,17 @@ void run_ship(struct shipper *shipper, const char *path)
         reader_run_close(run);
         return;
     }
-    int64_t lost_events = 0;
     for (size_t at = 0; at < run->file_count; at++) {
         const struct reader_file *file = run->files[at];
         if (file->record.error[0] && state != RUNS_LIVE) {
             shipper_reject(shipper, "%s %s", file->path, file->record.error);
         }
-        __builtin_add_overflow(lost_events, ship_queue(shipper, file), &lost_events);
+        ship_queue(shipper, file);
     }
-    struct cursor cursor = ship_endings(shipper, run, state, saved, lost_events);
+    if (state != RUNS_LIVE) {
+        ship_lost_records(shipper, run);
+    }
+    struct cursor cursor = ship_endings(shipper, run, state, saved);
     cursor.stamp = state;
     if (memcmp(&cursor, &saved, sizeof cursor) != 0) {
         bool finishes = cursor.position && state != RUNS_OUT_OF_SIGHT;
@@ -177,13 +224,8 @@ void run_ship_losses(struct shipper *shipper, const char *root)
                   pruned - cursor.count, pruned - cursor.count == 1 ? " was" : "s were", root);
     /* The folder names these events, whichever host ships them. */
     uint64_t birth = hash_number((uint64_t)facts.stx_btime.tv_sec, facts.stx_btime.tv_nsec);
-    struct event event = *event_blank_row();
-    event.kind = "loss";
-    event.process_id = (int64_t)hash_number(birth, facts.stx_ino);
-    event.time_us = time(NULL) * 1000000;
-    event.weight = event.count = 1;
     while (cursor.count < pruned && !shipper->failed) {
-        event.event_id = ++cursor.count;
+        struct event event = loss_event(hash_number(birth, facts.stx_ino), ++cursor.count);
         shipper_add(shipper, &event);
     }
     shipper_add_receipt(shipper, (struct receipt){(char *)root, PART_LOSSES, cursor});

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "runs/runs.h"
+#include "os/os.h"
 #include "support/memory.h"
 
 enum { MOST_RECEIPTS = 10000, MOST_COMPLAINTS = 1000, NAP_MICROSECONDS = 20000 };
@@ -113,9 +113,7 @@ static void save_receipts(struct shipper *shipper)
     for (size_t at = 0; at < shipper->sending.receipt_count; at++) {
         const struct receipt *receipt = &shipper->sending.receipts[at];
         cursors_put(shipper->cursors, receipt->path, receipt->part, receipt->cursor);
-        if (receipt->finishes_run) {
-            runs_mark(receipt->path, RUNS_SHIPPED);
-        }
+        run_acknowledge(receipt);
     }
     struct fleet_error problem;
     if (!cursors_commit(shipper->cursors, &problem)) {

@@ -15,6 +15,8 @@ struct receipt {
     int64_t part;
     struct cursor cursor;
     bool finishes_run;
+    /* For a live queue: where in its record to say how far it has been shipped. */
+    uint64_t shipped_offset;
 };
 
 struct parcel {
@@ -81,6 +83,8 @@ void upload_forget(struct shipper *shipper);
 
 /* `path` is a run's folder, or one record. */
 void run_ship(struct shipper *shipper, const char *path);
+/* Tells the run, once a store has its events, what it need no longer keep. */
+void run_acknowledge(const struct receipt *receipt);
 /* Sends one event for each run that was pruned from a folder before it was shipped. */
 void run_ship_losses(struct shipper *shipper, const char *root);
 
@@ -90,6 +94,6 @@ struct analysis;
 
 /* Ships the deaths among a run's workers, and with `is_over` its own ending too. */
 void endings_ship(struct shipper *shipper, const struct analysis *analysis,
-                  enum authority authority, bool is_over, int64_t lost_events);
+                  enum authority authority, bool is_over);
 
 #endif

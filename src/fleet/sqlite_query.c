@@ -102,8 +102,14 @@ static void count_event(sqlite3_context *context, int count, sqlite3_value **arg
         return;
     }
     double spans = (double)ARGUMENT(weight) * (double)ARGUMENT(count);
-    scan->totals->events++;
-    scan->totals->pruned_runs += lane == LANE_LOSS;
+    if (lane == LANE_END || lane == LANE_LOSS) {
+        double lost_events = sqlite3_value_double(arguments[ARGUMENT_COUNT + 1]);
+        double lost_records = sqlite3_value_double(arguments[ARGUMENT_COUNT + 2]);
+        scan->totals->lost_events += lost_events;
+        scan->totals->lost_records += lost_records;
+        scan->totals->pruned_runs += lane == LANE_LOSS && lost_events + lost_records == 0;
+    }
+    scan->totals->events += lane != LANE_LOSS;
     if (lane <= LANE_UNLOAD) {
         totals_add_bin(scan->totals, ARGUMENT(cohort) | ARGUMENT(peak_bin), spans);
         totals_add_bin(scan->totals, ARGUMENT(cohort) | ARGUMENT(remaining_bin), spans);
@@ -117,8 +123,6 @@ static void count_event(sqlite3_context *context, int count, sqlite3_value **arg
         double failures = runs * (double)ARGUMENT(failed);
         tally_add(&totals_cohort(scan->totals, ARGUMENT(cohort))->tallies[UNIT_RUN],
                   &(struct tally){{runs, 0}, {ooms, ooms}, {failures, failures}});
-        scan->totals->lost_events += sqlite3_value_double(arguments[ARGUMENT_COUNT + 1]);
-        scan->totals->lost_records += sqlite3_value_double(arguments[ARGUMENT_COUNT + 2]);
         if (ARGUMENT(failed)) {
             *APPEND(scan->deaths, scan->death_count) =
                 sqlite3_value_int64(arguments[ARGUMENT_COUNT + 3]);
@@ -167,18 +171,20 @@ static bool scan_events(sqlite3 *database, struct scan *scan)
     for (size_t at = 0; at < ARGUMENT_COUNT; at++) {
         bytes_print(&sql, "%s%s", at ? ", " : "SELECT count_event(", event_columns[at].name);
     }
-    /* Only an ending pays for reading the columns at the far end of its row. */
+    /* Only an ending or a loss pays for reading the columns at the far end of its row. */
     static const char *const OF_ENDINGS[] = {"worker", "lost_events", "lost_records", "rowid"};
     for (size_t at = 0; at < COUNT_OF(OF_ENDINGS); at++) {
-        bytes_print(&sql, ", CASE lane WHEN %d THEN %s END", LANE_END, OF_ENDINGS[at]);
+        bytes_print(&sql, ", CASE WHEN lane BETWEEN %d AND %d THEN %s END", LANE_END, LANE_LOSS,
+                    OF_ENDINGS[at]);
     }
-    bytes_print(&sql, ") FROM events WHERE time_us <= ?");
+    bytes_print(&sql, ") FROM events WHERE time_us <= ? AND (1");
     write_choice(&sql, "name", &filter->models);
     write_choice(&sql, "release", &filter->releases);
     write_choice(&sql, "device_class", &filter->device_classes);
     for (size_t at = 0; at < filter->tags.count; at++) {
         bytes_print(&sql, " AND instr(',' || tags || ',', ',' || ? || ',')");
     }
+    bytes_print(&sql, " OR lane = %d)", LANE_LOSS);
     sqlite3_create_function(database, "count_event", -1, SQLITE_UTF8 | SQLITE_DIRECTONLY, scan,
                             NULL, count_event, give_nothing);
     sqlite3_stmt *query;

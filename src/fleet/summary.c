@@ -249,7 +249,7 @@ static json_t *describe_gaps(const struct totals *totals, const json_t *models)
     } gaps[] = {
         {(double)totals->pruned_runs, "Runs that were pruned before they were shipped"},
         {totals->lost_records, "Workers whose records were dropped, perhaps unshipped"},
-        {totals->lost_events, "Events that overflowed a queue before they were shipped"},
+        {totals->lost_events, "Events that overflowed a queue before they were collected"},
         {(double)unsampled, "Models with no rates, since none of their loads was sampled "
                             "(MEMTALLY_OBSERVER_SAMPLE_LOADS=1 samples every load)"},
     };

@@ -114,10 +114,14 @@ struct observer_slot {
     struct memtally_event event;
 };
 
+/* In place of a reason: those that had been shipped, and so are lost to no one but a second store.
+ */
+enum { OBSERVER_DROPPED_AFTER_SHIPPING = MEMTALLY_NOT_LOGGED };
+
 /* Events that were dropped before they were taken, by enum memtally_reason. */
 struct observer_losses {
     format_u64 stamp;
-    uint64_t events[7];
+    uint64_t events[MEMTALLY_REASON_OVERFLOW + 1];
 };
 
 /* One of the longest spans that have ended, for timelines. Like a cell, it is whole if it has a
@@ -140,6 +144,15 @@ struct observer_labels {
     char tags[256];
 };
 
+static inline uint64_t observer_count_lost(const struct observer_losses *losses)
+{
+    uint64_t lost = 0;
+    for (unsigned reason = MEMTALLY_REASON_SAMPLED; reason <= MEMTALLY_REASON_OVERFLOW; reason++) {
+        lost += losses->events[reason];
+    }
+    return lost;
+}
+
 struct observer_header {
     /* Set last: with 0, the section is not in use. */
     format_u32 version;
@@ -150,7 +163,11 @@ struct observer_header {
     uint64_t read_ns;
     int64_t remaining_bytes;
     int64_t resident_bytes;
-    uint64_t reserved[10];
+    /* `memtally ship` writes this: a store has the events that were born up to here. */
+    format_u64 shipped;
+    /* How many of the lost events a loss event has told of. */
+    uint64_t told_losses;
+    uint64_t reserved[8];
     struct observer_losses losses[2];
     struct observer_labels labels[2];
     unsigned char reserved_bytes[3040];

@@ -13,14 +13,15 @@ enum { EVENT_SCHEMA = 1 };
 
 const char *observer_kind_name(unsigned kind)
 {
-    static const char *const NAMES[] = {NULL, "compile", "execute", "phase", "unload", "end"};
+    static const char *const NAMES[] = {NULL,     "compile", "execute", "phase",
+                                        "unload", "end",     "loss"};
     return NAME_IN(NAMES, kind);
 }
 
 const char *observer_reason_name(unsigned reason)
 {
-    static const char *const NAMES[] = {NULL,          "sampled", "pressure",
-                                        "final_count", "failure", "ending"};
+    static const char *const NAMES[] = {NULL,      "sampled", "pressure", "final_count",
+                                        "failure", "ending",  "overflow"};
     return NAME_IN(NAMES, reason);
 }
 

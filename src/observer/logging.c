@@ -92,23 +92,36 @@ void span_begin_slowly(struct observer *observer, struct observer_cell *cell, ui
     unlock_and_tell(observer, observer->settings->callbacks.enter, &event);
 }
 
-/* Repeats are successes of one kind, in one load or one phase's name. Never 0. */
-static uint64_t merge_key_of(const struct observer_cell *cell)
+static uint64_t hash_words(uint64_t key, const char *text)
 {
+    for (; text && *text; text++) {
+        key = *text >= '0' && *text <= '9' ? key : hash_word(key, (unsigned char)*text);
+    }
+    return key;
+}
+
+/*
+ * Repeats are spans of one kind, in one load or of one phase's name, that all succeeded under
+ * pressure or all failed with the same words, numbers aside. Returns 0 for any other span.
+ */
+static uint64_t merge_key_of(const struct observer *observer, const struct observer_cell *cell,
+                             const struct span_failure *failure)
+{
+    if (reason_to_log(observer, cell, failure) !=
+        (failure ? MEMTALLY_REASON_FAILURE : MEMTALLY_REASON_PRESSURE)) {
+        return 0;
+    }
     uint64_t key = hash_word(cell->kind, cell->span.load);
     for (const char *at = cell->name; !cell->span.load && *at; at++) {
         key = hash_word(key, (unsigned char)*at);
     }
-    return key | 1;
+    return (failure ? hash_words(hash_words(~key, failure->type), failure->message) : key) | 1;
 }
 
-static struct memtally_event *find_earlier(struct observer *observer,
-                                           const struct observer_cell *cell, bool failed)
+static struct memtally_event *find_earlier(struct observer *observer, uint64_t merge_key)
 {
-    bool may_merge = !failed && reason_to_log(observer, cell, false) == MEMTALLY_REASON_PRESSURE;
-    return may_merge
-               ? queue_find_mergeable(observer, merge_key_of(cell), clock_now(&observer->clock))
-               : NULL;
+    return merge_key ? queue_find_mergeable(observer, merge_key, clock_now(&observer->clock))
+                     : NULL;
 }
 
 static void lower_to(int64_t *figure, int64_t other)
@@ -141,18 +154,19 @@ static void merge(struct memtally_event *earlier, const struct memtally_event *r
     earlier->count++;
 }
 
-static void log_event(struct observer *observer, const struct observer_cell *cell,
-                      const struct memtally_event *event, uint64_t now_ns)
+static void log_event(struct observer *observer, const struct memtally_event *event,
+                      uint64_t merge_key, uint64_t now_ns)
 {
-    struct memtally_event *earlier = find_earlier(observer, cell, !event->success);
+    struct memtally_event *earlier = find_earlier(observer, merge_key);
     if (earlier) {
         merge(earlier, event);
         return;
     }
     uint64_t window_ns = (uint64_t)observer->settings->merge_ms * 1000000;
-    bool may_merge = window_ns && event->success && event->reason == MEMTALLY_REASON_PRESSURE;
-    queue_stage(observer, event, may_merge ? merge_key_of(cell) : 0,
-                may_merge ? now_ns + window_ns : 0);
+    /* Each failure has an event of its own, until a storm of them threatens to fill the queue. */
+    bool may_merge = window_ns && merge_key &&
+                     (event->success || queue_backlog(observer) >= OBSERVER_QUEUE_LENGTH / 2);
+    queue_stage(observer, event, may_merge ? merge_key : 0, may_merge ? now_ns + window_ns : 0);
     observer_commit(observer);
 }
 
@@ -171,7 +185,7 @@ int span_end_slowly(struct observer *observer, struct observer_cell *cell, uint6
 {
     /* A repeat makes no new event, so lasting pressure does not cost a reading each time. */
     bool is_new_event = reason_to_log(observer, cell, failure) != MEMTALLY_NOT_LOGGED &&
-                        !find_earlier(observer, cell, failure);
+                        !find_earlier(observer, merge_key_of(observer, cell, failure));
     if ((is_new_event || reading_is_stale(observer, now_ns)) &&
         !(cell = refresh_for(&observer, cell, is_new_event))) {
         return MEMTALLY_ERROR_NO_SPAN;
@@ -193,7 +207,7 @@ int span_end_slowly(struct observer *observer, struct observer_cell *cell, uint6
         }
     }
     if (event.should_log && !observer->settings->callbacks.replaces_queue) {
-        log_event(observer, cell, &event, now_ns);
+        log_event(observer, &event, merge_key_of(observer, cell, failure), now_ns);
     }
     if (is_for_history(observer, cell, now_ns)) {
         history_add(observer, &event, cell->span.began_ns);

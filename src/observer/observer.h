@@ -87,7 +87,6 @@ struct observer {
     unsigned row_count;
     unsigned queue_length;
     unsigned spare_slot;
-    bool has_previous_run;
     unsigned segment_count;
     unsigned unused_cell;
     struct observer_cell *segments[OBSERVER_SEGMENTS];
@@ -281,6 +280,10 @@ void history_add(struct observer *observer, const struct memtally_event *event, 
 /* Writes an event as part of the next change, which the caller commits. Once for each change. */
 void queue_stage(struct observer *observer, const struct memtally_event *event, uint64_t merge_key,
                  uint64_t merges_until_ns);
+/* How many events are neither taken nor shipped. */
+unsigned queue_backlog(const struct observer *observer);
+/* Queues a loss event, with the id, time and labels of `event`, and commits. */
+void queue_tell_of_losses(struct observer *observer, struct memtally_event event, uint64_t count);
 /* The queued event that a repeat may still be merged into, or NULL. */
 struct memtally_event *queue_find_mergeable(struct observer *observer, uint64_t merge_key,
                                             uint64_t now_ns);

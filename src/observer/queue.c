@@ -12,6 +12,7 @@ static enum rank rank_of(const struct memtally_event *event)
     case MEMTALLY_REASON_FINAL_COUNT:
         return RANK_FINAL_COUNT;
     case MEMTALLY_REASON_FAILURE:
+    case MEMTALLY_REASON_OVERFLOW:
         return RANK_FAILURE;
     case MEMTALLY_REASON_ENDING:
         return event->success ? RANK_ROUTINE : RANK_FAILURE;
@@ -20,13 +21,18 @@ static enum rank rank_of(const struct memtally_event *event)
     }
 }
 
+static enum rank rank_now(const struct observer *observer, const struct queue_entry *entry)
+{
+    return entry->born <= observer->section->header.shipped ? RANK_TAKEN : entry->rank;
+}
+
 static unsigned find_victim(const struct observer *observer)
 {
     unsigned victim = 0;
     uint64_t lowest = UINT64_MAX;
     for (unsigned at = 0; at < OBSERVER_QUEUE_SLOTS; at++) {
         const struct queue_entry *entry = &observer->entries[at];
-        uint64_t worth = (uint64_t)entry->rank << 60 | entry->born;
+        uint64_t worth = (uint64_t)rank_now(observer, entry) << 60 | entry->born;
         if (entry->born && worth < lowest) {
             lowest = worth;
             victim = at;
@@ -35,13 +41,13 @@ static unsigned find_victim(const struct observer *observer)
     return victim;
 }
 
-static void stage_loss(struct observer *observer, const struct memtally_event *event)
+static void stage_loss(struct observer *observer, unsigned reason)
 {
     struct observer_losses *copies = observer->section->header.losses;
     struct observer_losses *next = &copies[observer->losses_copy ^= 1];
     observer_stamp(observer, &next->stamp);
     memcpy(next->events, copies[!observer->losses_copy].events, sizeof next->events);
-    next->events[event->reason]++;
+    next->events[reason]++;
 }
 
 void queue_stage(struct observer *observer, const struct memtally_event *event, uint64_t merge_key,
@@ -53,12 +59,14 @@ void queue_stage(struct observer *observer, const struct memtally_event *event, 
         observer->spare_slot = ++observer->queue_length;
     } else {
         unsigned victim = find_victim(observer);
-        if (observer->entries[victim].rank > rank_of(event)) {
-            stage_loss(observer, event);
+        enum rank rank = rank_now(observer, &observer->entries[victim]);
+        if (rank > rank_of(event)) {
+            stage_loss(observer, event->reason);
             return;
         }
         if (observer->entries[victim].rank != RANK_TAKEN) {
-            stage_loss(observer, &slots[victim].event);
+            stage_loss(observer, rank == RANK_TAKEN ? OBSERVER_DROPPED_AFTER_SHIPPING
+                                                    : slots[victim].event.reason);
         }
         observer_stamp(observer, &slots[victim].died);
         observer->entries[victim] = (struct queue_entry){0};
@@ -72,6 +80,43 @@ void queue_stage(struct observer *observer, const struct memtally_event *event, 
     slot->event = *event;
     observer->entries[at] = (struct queue_entry){
         .born = observer->commit + 1, .merge_key = merge_key, .rank = (uint8_t)rank_of(event)};
+}
+
+unsigned queue_backlog(const struct observer *observer)
+{
+    unsigned count = 0;
+    for (unsigned at = 0; at <= observer->queue_length; at++) {
+        count += rank_now(observer, &observer->entries[at]) != RANK_TAKEN;
+    }
+    return count;
+}
+
+void queue_tell_of_losses(struct observer *observer, struct memtally_event event, uint64_t count)
+{
+    event.kind = MEMTALLY_EVENT_LOSS;
+    event.reason = MEMTALLY_REASON_OVERFLOW;
+    event.success = event.should_log = true;
+    event.count = (int64_t)count;
+    queue_stage(observer, &event, 0, 0);
+    observer_commit(observer);
+}
+
+static uint64_t count_lost(const struct observer *observer)
+{
+    return observer_count_lost(&observer->section->header.losses[observer->losses_copy]);
+}
+
+/* Whoever collects the events must learn that some are missing. Taking one has made room. */
+static void tell_of_own_losses(struct observer *observer)
+{
+    struct observer_header *header = &observer->section->header;
+    uint64_t lost = count_lost(observer);
+    if (lost > header->told_losses) {
+        struct memtally_event event = observer_new_event(observer);
+        event.event_id = header->told_losses + 1;
+        queue_tell_of_losses(observer, event, lost - header->told_losses);
+        header->told_losses = lost;
+    }
 }
 
 struct memtally_event *queue_find_mergeable(struct observer *observer, uint64_t merge_key,
@@ -120,6 +165,7 @@ void queue_settle(struct observer *observer, uint64_t ticket, bool taken)
             if (taken) {
                 entry->rank = RANK_TAKEN;
                 observer->section->queue[at].taken = true;
+                tell_of_own_losses(observer);
             }
         }
     }
@@ -145,10 +191,7 @@ int64_t memtally_lost_events(void)
     if (!observer) {
         return error;
     }
-    uint64_t lost = 0;
-    for (unsigned reason = 0; reason <= MEMTALLY_REASON_ENDING; reason++) {
-        lost += observer->section->header.losses[observer->losses_copy].events[reason];
-    }
+    uint64_t lost = count_lost(observer);
     observer_unlock(observer);
     return (int64_t)lost;
 }

@@ -27,6 +27,7 @@ struct source {
     struct observer_cell *cells;
     size_t cell_count;
     size_t cell_room;
+    uint64_t shipped_offset;
 };
 
 static bool is_valid(uint64_t stamp, uint64_t other, uint64_t commit)
@@ -136,6 +137,7 @@ static bool copy_sections(struct source *source, size_t size)
         if (!live || bytes < sizeof *live || live->header.version != OBSERVER_VERSION) {
             break;
         }
+        source->shipped_offset = (uintptr_t)&live->header.shipped - (uintptr_t)source->header;
         uint64_t commit = live->header.commit;
         memcpy(source->section, live, sizeof *live);
         source->section->header.commit = commit;
@@ -291,7 +293,10 @@ static void list_events(const struct source *source, bool running,
     qsort(snapshot->events, snapshot->event_count, sizeof *snapshot->events, compare_events);
     const struct observer_losses *losses = VALID_COPY(source->section->header.losses, commit);
     if (losses) {
-        memcpy(snapshot->lost_events, losses->events, sizeof snapshot->lost_events);
+        memcpy(&snapshot->losses, losses, sizeof *losses);
+        uint64_t lost = observer_count_lost(losses);
+        uint64_t told = source->section->header.told_losses;
+        snapshot->untold_losses = lost > told ? lost - told : 0;
     }
 }
 
@@ -348,6 +353,7 @@ struct observer_snapshot *observer_snapshot_read(const void *record, size_t size
     struct observer_snapshot *snapshot =
         source.section && copy_sections(&source, size) ? allocate_snapshot(&source) : NULL;
     if (snapshot) {
+        snapshot->shipped_offset = source.shipped_offset;
         list_spans(&source, snapshot);
         list_history(&source, snapshot);
         list_models(&source, snapshot);

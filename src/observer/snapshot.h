@@ -45,8 +45,11 @@ struct observer_snapshot {
     /* The longest spans that have ended, of 10 ms or more, in order of beginning. */
     struct observer_past_span history[OBSERVER_HISTORY_LENGTH];
     size_t history_count;
-    /* By enum memtally_reason. */
-    uint64_t lost_events[MEMTALLY_REASON_ENDING + 1];
+    struct observer_losses losses;
+    /* Of those, the ones that no loss event has told of. */
+    uint64_t untold_losses;
+    /* Where the record has observer_header.shipped, or 0. */
+    uint64_t shipped_offset;
     /* How the process ended, as far as its record tells. Meaningless while it runs. */
     struct memtally_event ending;
 };

@@ -251,6 +251,8 @@ enum format_header_flag {
     FORMAT_UNRELATED_ERROR = 8,
     /* Python finished with no uncaught exception, so the program handled any failure. */
     FORMAT_NO_UNCAUGHT_ERROR = 16,
+    /* Set after its end, by the later process that took its events into its own queue. */
+    FORMAT_TAKEN_OVER = 32,
     /*
      * A copy of the record that the npm package keeps in wasm, which no writer holds open. It adds
      * to any other record of the same process, and does not replace it as one after exec would.

@@ -66,5 +66,6 @@ void render_json_models(json_t *object, const struct analysis_process *process)
     json_object_set_new(object, "open_spans", spans);
     json_object_set_new(object, "models", models);
     json_object_set_new(object, "events", events);
-    json_object_set_new(object, "lost_events", render_json_figure(models_lost_events(observed)));
+    json_object_set_new(object, "lost_events",
+                        render_json_figure(observer_count_lost(&observed->losses)));
 }

@@ -296,3 +296,21 @@ def test_other_and_newer_databases_are_left_alone(box):
     ship(box)
     stored(box, "PRAGMA user_version = 2")
     assert "newer memtally" in ship(box, status=1).stderr
+
+
+def test_only_errors_about_memory_are_ooms(box):
+    errors = {
+        ("RuntimeException", "bfc_arena.cc:376 void* BFCArena::AllocateRawInternal(size_t"): 1,
+        ("XlaRuntimeError", "RESOURCE_EXHAUSTED: Error allocating device buffer"): 1,
+        ("ResourceExhaustedError", None): 1,
+        ("ResourceExhausted", "429 Quota exceeded for requests per minute"): 0,
+        ("RpcError", "RESOURCE_EXHAUSTED: Received message larger than max"): 0,
+        ("RuntimeError", "an illegal memory access was encountered"): 0,
+    }
+    events = [
+        event(number, reason="failure", success=False, error_type=type, error_message=message)
+        for number, (type, message) in enumerate(errors, 1)
+    ]
+    ship(box, upload(box, events))
+    rows = stored(box, "SELECT oom FROM events ORDER BY process_id")
+    assert [row["oom"] for row in rows] == list(errors.values())

@@ -168,3 +168,14 @@ def test_a_run_without_spans_has_its_device_class_and_its_fatal_request(box):
     assert len(rows) == 3 and device_class.startswith("linux-")
     (death,) = [row for row in rows if row["oom"]]
     assert (death["site_line"], death["site_bytes"]) == (2, 1 << 60)
+
+
+def test_a_death_is_not_put_down_to_untouched_memory(box):
+    source = """
+        import mmap
+        reserved = mmap.mmap(-1, 256 << 20, mmap.MAP_PRIVATE)
+        kept = b"x" * (32 << 20)
+    """
+    box.killed_python(source)
+    ship(box)
+    assert ask(box)["deaths"][0]["line"] == box.line_of("kept =")

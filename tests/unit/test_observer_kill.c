@@ -52,7 +52,7 @@ static void check(const struct observer_snapshot *snapshot, struct progress *pro
     advance(&progress->executions, snapshot->models[0].counts.executions);
     advance(&progress->failures, snapshot->models[0].counts.failures);
     advance(&progress->events, (int64_t)snapshot->event_count +
-                                   (int64_t)snapshot->lost_events[MEMTALLY_REASON_SAMPLED]);
+                                   (int64_t)snapshot->losses.events[MEMTALLY_REASON_SAMPLED]);
     for (size_t at = 0; at < snapshot->span_count; at++) {
         assert_string_equal(snapshot->spans[at].name, at ? "net" : "phase");
         assert_int_equal(snapshot->spans[at].kind,

@@ -251,6 +251,7 @@ static void a_full_queue_drops_samples_before_failures(void **state)
     (void)state;
     set("sample_loads", "1");
     set("sample_executions", "1");
+    set("merge_ms", "0");
     memtally_model *model = open_model("net");
     for (int round = 0; round < 100; round++) {
         memtally_span_fail(memtally_execute_begin(model), "E", NULL, NULL);
@@ -258,7 +259,7 @@ static void a_full_queue_drops_samples_before_failures(void **state)
     }
     assert_int_equal(memtally_lost_events(), 1000 - OBSERVER_QUEUE_LENGTH);
     struct observer_snapshot *snapshot = read_as_dead();
-    assert_int_equal(snapshot->lost_events[MEMTALLY_REASON_FAILURE], 0);
+    assert_int_equal(snapshot->losses.events[MEMTALLY_REASON_FAILURE], 0);
     assert_int_equal(snapshot->events[OBSERVER_QUEUE_LENGTH - 1].event.executions, 1000);
     observer_snapshot_free(snapshot);
 
@@ -267,14 +268,18 @@ static void a_full_queue_drops_samples_before_failures(void **state)
     }
     execute(model, 1);
     snapshot = read_as_dead();
-    assert_int_equal(snapshot->lost_events[MEMTALLY_REASON_FAILURE], 100);
-    assert_int_equal(snapshot->lost_events[MEMTALLY_REASON_SAMPLED], 901);
+    assert_int_equal(snapshot->losses.events[MEMTALLY_REASON_FAILURE], 100);
+    assert_int_equal(snapshot->losses.events[MEMTALLY_REASON_SAMPLED], 901);
     observer_snapshot_free(snapshot);
 
-    /* Events that were taken make room without counting as lost. */
+    /* The last event says how many are missing. Taken ones make room, and are not lost. */
     for (int at = 0; at < OBSERVER_QUEUE_LENGTH; at++) {
         assert_false(take_event().success);
     }
+    struct memtally_event loss = take_event();
+    assert_int_equal(loss.kind, MEMTALLY_EVENT_LOSS);
+    assert_int_equal(loss.count, 1001);
+    assert_no_event();
     execute(model, 10);
     assert_int_equal(memtally_lost_events(), 1001);
     memtally_model_close(model);

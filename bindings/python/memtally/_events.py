@@ -19,6 +19,8 @@ def _as_text(value: int | str | Mapping[str, object]) -> str:
         if any("=" in key for key in value) or any("," in tag for tag in tags):
             raise ValueError("a tag cannot hold a comma, nor its key an equals sign")
         return ",".join(tags)
+    if isinstance(value, float):
+        raise TypeError(f"give {value} as a string or an int: as a float, 1.10 would be 1.1")
     return str(int(value) if isinstance(value, bool) else value)
 
 

@@ -70,7 +70,7 @@ int add_events(PyObject *module)
          "lost_events()\n--\n\nHow many events a full queue has dropped."},
         {"previous_run", previous_run, METH_NOARGS,
          "previous_run()\n--\n\nAn event that says how this program's last run ended, or None.\n\n"
-         "The first call also queues it, with the events that the run did not write."},
+         "It also queues the endings and unwritten events that no call has taken over."},
         {NULL},
     };
     return PyModule_AddFunctions(module, methods);
