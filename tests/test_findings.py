@@ -158,6 +158,70 @@ def test_a_model_that_does_not_fit(box):
     assert "bfloat16" in finding["fix"]
 
 
+LIMITED = """
+import copy, numpy, resource, torch
+torch.set_num_threads(1)
+model = torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.Linear(512, 512))
+def step():
+    model.zero_grad()
+    model(torch.ones(8, 512)).sum().backward()
+step()
+torch.save([torch.zeros(1 << 20) for _ in range(SAVED)], "checkpoint.pt")
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + (150 << 20),) * 2)
+kept, tensor, array = [], torch.ones(0), numpy.ones(0)
+while True:
+    step(), step(), step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause", "mib_per_pass"),
+    [
+        ("tensor = torch.cat([tensor, torch.ones(1 << 18)])", "kept_arrays", 1),
+        ("array = numpy.concatenate([array, numpy.ones(1 << 18)])", "kept_arrays", 2),
+        ("kept.append([p.grad for p in model.parameters()])", "kept_arrays", 2),
+        ("kept.append(copy.deepcopy(model))", "kept_arrays", 2),
+        ("kept.append(copy.deepcopy(model.state_dict()))", "kept_arrays", 2),
+        ("kept = torch.load('checkpoint.pt')", "does_not_fit", None),
+    ],
+)
+def test_what_ran_out_of_memory_is_told_apart(box, statement, cause, mib_per_pass):
+    source = LIMITED.replace("SAVED", "1" if mib_per_pass else "50")
+    box.python(f"{source}    {statement}\n", status=1)
+    (finding,) = box.report()["findings"]
+    assert finding["cause"] == cause
+    if mib_per_pass:
+        assert finding["bytes_per_pass"] == pytest.approx(mib_per_pass * MIB, rel=0.05)
+
+
+def test_a_retained_graph_is_not_said_to_have_had_no_backward_pass(box):
+    report = box.killed_python(
+        """
+        import torch
+        model, total = torch.nn.Linear(8, 1024), 0
+        for step in range(20):
+            loss = model(torch.ones(256, 8)).tanh().sum()
+            loss.backward(retain_graph=True)
+            model.zero_grad()
+            total += loss
+        """
+    )
+    (finding,) = report["findings"]
+    assert "never released" in finding["headline"] and "retain_graph" in finding["fix"]
+
+
+def test_pieces_that_are_collected_and_joined_are_no_leak(box):
+    box.python(
+        """
+        import torch
+        model = torch.nn.Linear(8, 1024).requires_grad_(False)
+        print(torch.cat([model(torch.ones(256, 8)) for _ in range(40)]).shape)
+        """
+    )
+    assert causes(box.report()) == []
+
+
 def test_one_request_that_does_not_fit(box):
     box.python("bytearray(1 << 50)", status=1)
     (finding,) = box.report()["findings"]

@@ -1,4 +1,5 @@
-/* For a process that ran out of memory with nothing else wrong: says what did not fit. */
+/* For a process that ran out of memory with nothing else wrong: says what did not fit, or outgrew
+ * it. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -97,6 +98,66 @@ static void report_request(struct analysis *analysis, const struct analysis_proc
     free(place);
 }
 
+static bool joins_arrays(const struct analysis_process *process, const struct analysis_group *group)
+{
+    static const char *const CALLS[] = {"cat(", "concat", "stack(", "np.append(", "numpy.append("};
+    struct source_line line = analysis_source(process, &group->place);
+    bool joins = group->operation && strcmp(group->operation, "cat") == 0;
+    for (size_t at = 0; at < COUNT_OF(CALLS); at++) {
+        joins |= strstr(line.text, CALLS[at]) != NULL;
+    }
+    return joins;
+}
+
+static bool is_at(const struct analysis_place *place, const struct analysis_group *group)
+{
+    return place->file && place->file == group->place.file && place->line == group->place.line;
+}
+
+/*
+ * An array that is replaced by a longer copy leaves no pile. But memory then runs out while one
+ * copy is made from the last, so both sizes are on record. Returns their difference, or 0.
+ */
+static uint64_t swelling_of(const struct analysis *analysis, const struct analysis_process *process,
+                            const struct analysis_group *largest, uint64_t *line_bytes)
+{
+    const struct analysis_failure *failure = &process->failure;
+    uint64_t size = largest->bytes / largest->count;
+    uint64_t other = failure->fatal && is_at(&failure->place, largest) ? failure->bytes : size;
+    for (const struct analysis_group *group = largest;
+         group < analysis->groups + analysis->group_count; group++) {
+        if (group->ledger == largest->ledger && is_at(&group->place, largest)) {
+            *line_bytes += group->bytes;
+            other = other == size ? group->bytes / group->count : other;
+        }
+    }
+    uint64_t step = bytes_max(size, other) - bytes_min(size, other);
+    return step <= size / 8 && joins_arrays(process, largest) ? step * largest->count : 0;
+}
+
+static bool report_swelling(struct analysis *analysis, const struct analysis_process *process,
+                            const struct usage *usage)
+{
+    uint64_t bytes = 0;
+    uint64_t step = swelling_of(analysis, process, usage->largest, &bytes);
+    if (!step || bytes < bytes_max(usage->bytes / 4, 8 * MIB)) {
+        return false;
+    }
+    struct analysis_finding *finding =
+        findings_add(analysis, process, ANALYSIS_KEPT_ARRAYS, bytes, &usage->largest->place);
+    char *place = phrase_place(&usage->largest->place);
+    finding->bytes_per_pass = step;
+    finding->headline =
+        must_format("At %s, an array is replaced by a longer copy on each pass.", place);
+    finding->evidence = must_format(
+        "That line holds %s, and was adding %s. Making a copy needs room for the old one too.",
+        ROUND_SIZE(bytes), ROUND_SIZE(step));
+    finding->fix = must_format("Bound its length, or write the pieces to disk. If all of it is "
+                               "needed, allocate it once and fill it in.");
+    free(place);
+    return true;
+}
+
 static bool is_explained(const struct analysis *analysis, uint32_t pid)
 {
     for (size_t at = 0; at < analysis->finding_count; at++) {
@@ -128,8 +189,8 @@ void find_lack_of_room(struct analysis *analysis, const struct analysis_process 
     uint64_t other_bytes = is_resident ? host->parts[JOB_PART_UNEXPLAINED] : 0;
     if (failure->fatal && failure->bytes != FORMAT_UNKNOWN && failure->bytes > held_bytes) {
         report_request(analysis, process, held_bytes);
-    } else if (usage.largest && usage.bytes > other_bytes / 2 &&
-               !is_explained(analysis, process->pid)) {
+    } else if (usage.largest && !is_explained(analysis, process->pid) &&
+               !report_swelling(analysis, process, &usage) && usage.bytes > other_bytes / 2) {
         report_model(analysis, process, device, usage);
     }
 }

@@ -98,18 +98,6 @@ static char *where(const struct pile *pile)
     return words;
 }
 
-static bool backward_has_run(const struct pile *pile)
-{
-    const struct reader_list *list = &pile->process->list;
-    for (size_t at = 0; at < list->count; at++) {
-        if (list->buffers[at].role == FORMAT_ROLE_GRADIENT &&
-            list->buffers[at].born > pile->first_born) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* What a pass makes last is its result, and holding on to that is what keeps the graph. */
 static struct analysis_place end_of_graph(const struct pile *pile, const struct growth *growth)
 {
@@ -128,7 +116,7 @@ static void report_graph(struct analysis *analysis, const struct pile *pile,
                          const struct growth *growth)
 {
     struct analysis_finding *finding = add_finding(analysis, pile, ANALYSIS_KEPT_GRAPH);
-    bool has_run = backward_has_run(pile);
+    bool has_run = pile->process->file->record.backward_event > pile->first_born;
     finding->headline = where(pile);
     phrase_append(&finding->headline, "%s a pass is saved for a backward pass %s.",
                   ROUND_SIZE(pile->place_bytes_per_pass),

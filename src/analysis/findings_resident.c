@@ -4,6 +4,7 @@
 
 #include "analysis/findings.h"
 #include "analysis/growth.h"
+#include "analysis/internal.h"
 #include "analysis/phrases.h"
 #include "observer/snapshot.h"
 #include "support/memory.h"
@@ -57,20 +58,6 @@ static bool rises_steadily(const struct window *window)
     return true;
 }
 
-static bool is_from_import(struct analysis_process *process, format_ref site)
-{
-    const struct format_node *node = reader_node(&process->list, site, FORMAT_NODE_SITE);
-    struct reader_frame frame = {.caller = node ? node->refs[FORMAT_SITE_FRAME] : 0};
-    for (unsigned depth = 0;
-         depth < FORMAT_MAX_FRAMES && reader_frame(&process->list, frame.caller, &frame); depth++) {
-        const char *file = analysis_string(process, frame.file);
-        if (file && strstr(file, "<frozen importlib.")) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* Imports leave blocks, such as object arenas. Larger ones than those are mostly untouched. */
 static bool includes_imports(struct analysis_process *process, const struct window *window)
 {
@@ -79,7 +66,7 @@ static bool includes_imports(struct analysis_process *process, const struct wind
         const struct reader_buffer *buffer = &process->list.buffers[at];
         if (buffer->born > window->ends->commit &&
             process->file->record.ledgers[buffer->ledger].kind != FORMAT_KIND_ARRAY &&
-            is_from_import(process, buffer->site)) {
+            names_stack_has_file(process, buffer->site, "<frozen importlib.")) {
             bytes += bytes_min(buffer->bytes, MIB);
         }
     }
@@ -164,13 +151,10 @@ static void report_rise(struct analysis *analysis, const struct analysis_process
         "Over the last %s, resident memory rose by %s while arrays stayed near %s.",
         phrase_duration(elapsed_ns, duration), ROUND_SIZE(rise), ROUND_SIZE(last->array_bytes));
     findings_set_rate(analysis, process, finding, NULL, rate);
-    bool trains = false;
-    for (size_t at = 0; at < process->list.count; at++) {
-        trains |= process->list.buffers[at].role == FORMAT_ROLE_PARAMETER ||
-                  process->list.buffers[at].role == FORMAT_ROLE_GRADIENT;
-    }
+    bool trains = process->file && process->file->record.backward_event > first->commit;
     finding->fix = must_format(
-        "%sLook for small objects that pile up, in a list, a cache or a native library.",
+        "%sLook for small objects that pile up, in a list, a cache or a native library. "
+        "NumPy arrays under 64 KiB count as such.",
         trains ? "A running sum such as `total += loss` keeps every step's graph nodes: add "
                  "loss.item() instead. "
                : "");

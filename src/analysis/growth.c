@@ -13,6 +13,8 @@ enum {
     LEAST_PASSES = 8,
     /* A loop that only loads its data has fewer events than this for each buffer that it keeps. */
     BUSY_EVENTS = 4,
+    /* Copying or loading one buffer takes no more events than this. */
+    BURST_GAP_EVENTS = 8,
     CLOSING_ALLOCATIONS = 32,
     /* Below this, the samples say little about a rate. */
     LEAST_TIMED_NS = 100 * 1000 * 1000,
@@ -20,20 +22,36 @@ enum {
 };
 
 /* Pools and files grow because of what is in them, and a model's own state is made only once. */
-static bool can_pile_up(const struct analysis_process *process, const struct reader_buffer *buffer)
+static bool can_pile_up(const struct analysis_process *process, const struct growth *growth,
+                        const struct reader_buffer *buffer)
 {
+    /* A model's state gets its names at the model's first call, so a mere copy has none. */
+    bool is_state =
+        buffer->role == FORMAT_ROLE_BUFFER || buffer->role == FORMAT_ROLE_OPTIMIZER_STATE ||
+        (buffer->label && buffer->role == FORMAT_ROLE_PARAMETER) ||
+        (buffer->label && buffer->role == FORMAT_ROLE_GRADIENT && !growth->has_spare_gradients);
     return process->file->record.ledgers[buffer->ledger].kind <= FORMAT_KIND_MAPPING &&
-           buffer->site < process->list.node_bytes / FORMAT_NODE_UNIT &&
-           buffer->role != FORMAT_ROLE_PARAMETER && buffer->role != FORMAT_ROLE_BUFFER &&
-           buffer->role != FORMAT_ROLE_OPTIMIZER_STATE &&
-           !(buffer->role == FORMAT_ROLE_GRADIENT && buffer->label);
+           buffer->site < process->list.node_bytes / FORMAT_NODE_UNIT && !is_state;
+}
+
+static bool has_spare_gradients(const struct reader_list *list)
+{
+    uint64_t parameters = 0;
+    uint64_t gradients = 0;
+    for (size_t at = 0; at < list->count; at++) {
+        const struct reader_buffer *buffer = &list->buffers[at];
+        parameters += buffer->role == FORMAT_ROLE_PARAMETER ? buffer->bytes : 0;
+        gradients += buffer->role == FORMAT_ROLE_GRADIENT && buffer->label ? buffer->bytes : 0;
+    }
+    return gradients > 2 * parameters;
 }
 
 static struct growth_series *series_of(const struct analysis_process *process,
                                        const struct growth *growth,
                                        const struct reader_buffer *buffer)
 {
-    uint32_t number = can_pile_up(process, buffer) ? growth->first_of_site[buffer->site] : 0;
+    uint32_t number =
+        can_pile_up(process, growth, buffer) ? growth->first_of_site[buffer->site] : 0;
     while (number && growth->series[number - 1].ledger != buffer->ledger) {
         number = growth->series[number - 1].next_of_site;
     }
@@ -54,10 +72,13 @@ static void gather(const struct analysis_process *process, struct growth *growth
     if (process->file->record.ledgers[buffer->ledger].kind == FORMAT_KIND_ARRAY &&
         buffer->role != FORMAT_ROLE_TEMPORARY) {
         growth->last_result_born = bytes_max(growth->last_result_born, buffer->born);
+        growth->largest =
+            growth->largest && growth->largest->bytes > buffer->bytes ? growth->largest : buffer;
     }
     series->count++;
     series->bytes += buffer->bytes;
     series->saved_bytes += buffer->role == FORMAT_ROLE_SAVED_FOR_BACKWARD ? buffer->bytes : 0;
+    series->parameter_bytes += buffer->role == FORMAT_ROLE_PARAMETER ? buffer->bytes : 0;
     series->largest_bytes = bytes_max(series->largest_bytes, buffer->bytes);
     series->first_born = bytes_min(series->first_born, buffer->born);
     series->last_born = bytes_max(series->last_born, buffer->born);
@@ -101,6 +122,60 @@ static bool is_from_every_call(struct analysis_process *process, const struct gr
     uint64_t made = bytes_over(process->file->record.ledgers[series->ledger].allocations, others);
     return found && (!strcmp(name, "_lambda") || !findings_is_single_operator(name)) &&
            series->last_born - series->first_born >= made / 3;
+}
+
+struct birth {
+    struct growth_series *series;
+    uint64_t event;
+};
+
+static int by_series_and_event(const void *left, const void *right)
+{
+    const struct birth *first = left;
+    const struct birth *second = right;
+    if (first->series != second->series) {
+        return first->series < second->series ? -1 : 1;
+    }
+    return (first->event > second->event) - (first->event < second->event);
+}
+
+static void count_bursts(const struct birth *births, size_t count)
+{
+    struct growth_series *series = births->series;
+    uint32_t bursts = 1;
+    uint64_t events_between = 0;
+    for (size_t at = 1; at < count; at++) {
+        uint64_t gap = births[at].event - births[at - 1].event;
+        bursts += gap > BURST_GAP_EVENTS;
+        events_between += gap > BURST_GAP_EVENTS ? gap : 0;
+    }
+    if (bursts >= LEAST_PASSES && bursts < series->passes &&
+        events_between > (series->last_born - series->first_born) / 2) {
+        series->passes = bursts;
+    }
+}
+
+/* A pass that copies a whole model makes many buffers from one stack, one right after another. */
+static void join_bursts(struct analysis_process *process, struct growth *growth)
+{
+    struct birth *births = NULL;
+    size_t count = 0;
+    for (size_t at = 0; at < process->list.count; at++) {
+        struct growth_series *series = series_of(process, growth, &process->list.buffers[at]);
+        if (series && series->is_growing && series->bytes >= MIB) {
+            *APPEND(births, count) = (struct birth){series, process->list.buffers[at].born};
+        }
+    }
+    if (count) {
+        qsort(births, count, sizeof *births, by_series_and_event);
+    }
+    for (size_t at = 0; at < count; at += births[at].series->count) {
+        /* Dispatch that runs ahead makes bursts of passes. */
+        if (!is_from_every_call(process, births[at].series)) {
+            count_bursts(&births[at], births[at].series->count);
+        }
+    }
+    free(births);
 }
 
 /* The events in which the program went on without adding to the series. */
@@ -149,13 +224,40 @@ static bool is_within_one_call(struct analysis_process *process, const struct gr
     return executions && series->passes > executions && names_site(process, series->site)->module;
 }
 
-/* A program that read a checkpoint and then finished did nothing wrong. */
-static bool is_only_loading(const struct analysis_process *process,
-                            const struct growth_series *series)
+/* Reading a checkpoint is no leak. Nor is filling a list, in a program that then finished. */
+static bool is_only_loading(struct analysis_process *process, const struct growth_series *series)
 {
+    static const char *const LOADERS[] = {"/torch/serialization.py", "/safetensors/",
+                                          "/transformers/core_model_loading.py",
+                                          "/transformers/modeling_utils.py"};
+    uint64_t events_each = (series->last_born - series->first_born) / series->passes;
+    for (size_t at = 0; at < COUNT_OF(LOADERS) && events_each <= BURST_GAP_EVENTS; at++) {
+        if (names_stack_has_file(process, series->site, LOADERS[at])) {
+            return true;
+        }
+    }
     bool is_uniform = series->bytes / series->count == series->largest_bytes;
-    bool is_busy = (series->last_born - series->first_born) / series->count >= BUSY_EVENTS;
-    return !analysis_ended_badly(&process->end) && !series->saved_bytes && !is_uniform && !is_busy;
+    return !analysis_ended_badly(&process->end) && !series->saved_bytes && !is_uniform &&
+           events_each < BUSY_EVENTS;
+}
+
+/* Copies of a model come between another's steps, and through most of its device's events. */
+static bool is_one_model(const struct analysis_process *process, const struct growth_series *series)
+{
+    uint64_t span = series->last_born - series->first_born;
+    uint64_t allocations = process->file->record.ledgers[series->ledger].allocations;
+    return series->parameter_bytes &&
+           (span / series->passes < BUSY_EVENTS || series->passes > all_executions(process) ||
+            span < allocations);
+}
+
+/* Pieces that a program collected in order to join them, and did. */
+static bool was_joined(const struct analysis_process *process, const struct growth *growth,
+                       const struct growth_series *series)
+{
+    const struct reader_buffer *largest = growth->largest;
+    return !analysis_ended_badly(&process->end) && largest && largest->born > series->last_born &&
+           largest->bytes == series->bytes;
 }
 
 /*
@@ -214,9 +316,10 @@ struct growth growth_find(struct analysis_process *process)
 {
     const struct reader_list *list = &process->list;
     struct growth growth = {
-        .first_of_site = must_allocate(list->node_bytes / FORMAT_NODE_UNIT, sizeof(uint32_t))};
+        .first_of_site = must_allocate(list->node_bytes / FORMAT_NODE_UNIT, sizeof(uint32_t)),
+        .has_spare_gradients = has_spare_gradients(list)};
     for (size_t at = 0; at < list->count; at++) {
-        if (can_pile_up(process, &list->buffers[at])) {
+        if (can_pile_up(process, &growth, &list->buffers[at])) {
             gather(process, &growth, &list->buffers[at]);
         }
     }
@@ -228,11 +331,17 @@ struct growth growth_find(struct analysis_process *process)
     }
     for (size_t at = 0; at < growth.count; at++) {
         struct growth_series *series = &growth.series[at];
+        series->is_growing = series->passes >= LEAST_PASSES && is_even(series);
+    }
+    join_bursts(process, &growth);
+    for (size_t at = 0; at < growth.count; at++) {
+        struct growth_series *series = &growth.series[at];
         series->is_growing =
-            series->passes >= LEAST_PASSES && is_even(series) &&
-            is_still_rising(process, &growth, series) && !is_one_step(process, series) &&
-            !went_on_after_peak(process, series) && !is_within_one_call(process, series) &&
-            !is_only_loading(process, series) && !was_one_burst(process, series);
+            series->is_growing && !is_one_model(process, series) &&
+            !was_joined(process, &growth, series) && is_still_rising(process, &growth, series) &&
+            !is_one_step(process, series) && !went_on_after_peak(process, series) &&
+            !is_within_one_call(process, series) && !is_only_loading(process, series) &&
+            !was_one_burst(process, series);
     }
     return growth;
 }

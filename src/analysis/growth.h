@@ -21,6 +21,7 @@ struct growth_series {
     uint32_t passes;
     uint64_t bytes;
     uint64_t saved_bytes;
+    uint64_t parameter_bytes;
     uint64_t largest_bytes;
     uint64_t first_born;
     uint64_t last_born;
@@ -31,6 +32,10 @@ struct growth {
     struct growth_series *series;
     size_t count;
     uint32_t *first_of_site;
+    /* Of the arrays, or NULL. */
+    const struct reader_buffer *largest;
+    /* There are more gradients than the parameters could have. */
+    bool has_spare_gradients;
     /* The birth of the newest array, leaving out the temporary space of running functions. */
     uint64_t last_result_born;
 };

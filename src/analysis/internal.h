@@ -39,6 +39,8 @@ void names_close(struct analysis_process *process);
 const char *names_label(struct analysis_process *process, format_ref ref);
 struct analysis_type names_type(struct analysis_process *process, format_ref ref);
 const struct names_site *names_site(struct analysis_process *process, format_ref ref);
+/* Whether the path of any of a site's frames contains `part`. */
+bool names_stack_has_file(struct analysis_process *process, format_ref ref, const char *part);
 /* A site's place, with native code named. That reads binaries, so it is slow. */
 struct analysis_place names_place(struct analysis_process *process, format_ref ref);
 

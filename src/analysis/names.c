@@ -253,6 +253,20 @@ size_t analysis_stack(struct analysis_process *process, format_ref site,
     return count;
 }
 
+bool names_stack_has_file(struct analysis_process *process, format_ref ref, const char *part)
+{
+    const struct format_node *node = reader_node(&process->list, ref, FORMAT_NODE_SITE);
+    struct reader_frame frame = {.caller = node ? node->refs[FORMAT_SITE_FRAME] : 0};
+    for (unsigned depth = 0;
+         depth < FORMAT_MAX_FRAMES && reader_frame(&process->list, frame.caller, &frame); depth++) {
+        const char *file = analysis_string(process, frame.file);
+        if (file && strstr(file, part)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 struct source_line analysis_source(const struct analysis_process *process,
                                    const struct analysis_place *place)
 {

@@ -85,6 +85,7 @@ static bool read_figures(struct reader_record *record)
     const struct format_header *header = header_of(record);
     record->torn = false;
     record->collections = atomic_load(&header->collections);
+    record->backward_event = header->backward_event;
     record->commit = atomic_load(&header->commit);
     record->ledger_count = atomic_load(&header->ledger_count);
     if (record->ledger_count > FORMAT_MAX_LEDGERS) {

@@ -44,6 +44,7 @@ struct reader_record {
     uint32_t flags;
     uint64_t commit;
     uint64_t collections;
+    uint64_t backward_event;
     struct format_identity identity;
     struct format_mark marks[FORMAT_MARK_COUNT];
     /* After a failure, the end of a sentence about the file: "is truncated: ...". */

@@ -270,7 +270,9 @@ struct format_header {
     format_u32 ledger_count;
     format_u32 gap_count;
     format_u64 collections;
-    uint64_t reserved[2];
+    /* The latest event at which a gradient was accumulated, or 0. */
+    uint64_t backward_event;
+    uint64_t reserved_word;
     struct format_ledger ledgers[FORMAT_MAX_LEDGERS];
     struct format_mark marks[FORMAT_MAX_MARKS][2];
     struct format_identity identity;

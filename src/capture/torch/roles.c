@@ -46,6 +46,9 @@ void torch_set_role_after(const struct torch_tensor *tensor, enum format_role ro
     }
     struct format_slot *slot = torch_row_of_tensor(record, tensor);
     const struct format_slot *owner = torch_row_of_tensor(record, parameter);
+    if (role == FORMAT_ROLE_GRADIENT) {
+        record->header->backward_event = record->commit;
+    }
     bool is_parameter = owner && owner->role == FORMAT_ROLE_PARAMETER;
     if ((is_parameter || role != FORMAT_ROLE_PARAMETER) && take_role(slot, role) && is_parameter &&
         !slot->label) {
