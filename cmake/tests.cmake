@@ -19,8 +19,6 @@ foreach(source ${sources})
   add_test(NAME ${target} COMMAND ${target})
 endforeach()
 
-target_sources(unit_test_ranges PRIVATE src/capture/ranges.c)
-
 file(GLOB sources CONFIGURE_DEPENDS tests/programs/*.c)
 foreach(source ${sources})
   add_helper_program(${source} programs)

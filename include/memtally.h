@@ -207,8 +207,9 @@ void memtally_list_free(memtally_list *list);
 
 /*
  * A window measures one stretch of a program, such as a test, and unlike a span can list what it
- * made. It covers the arrays on every device, "host" too. A process has one at a time, so this
- * replaces any that is open. Tracking is slower meanwhile.
+ * made. It covers the arrays on every device, "host" too, less any "cpu" array that lies within a
+ * "host" one. A process has one at a time, so this replaces any that is open. Tracking is slower
+ * meanwhile.
  */
 int memtally_window_begin(void);
 

@@ -4,10 +4,10 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from harness import Sandbox
+from harness import MIB, Sandbox
 
 TESTS = """
-import numpy, pytest, torch
+import memtally, numpy, pytest, torch
 
 MIB = 1 << 20
 kept = []
@@ -51,6 +51,37 @@ def test_leaks_within_its_allowance():
 @pytest.mark.memtally_no_leaks
 def test_numpy():
     kept.append(numpy.ones((512, 512)))  # on the host
+
+@pytest.fixture
+def table():
+    array = numpy.ones(MIB)
+    return array, [torch.from_numpy(array[:1000])]
+
+@pytest.mark.memtally_peak(0)
+@pytest.mark.memtally_no_leaks
+def test_shared():
+    array = numpy.ones(MIB // 2)  # shared
+    parts = [torch.from_numpy(part) for part in (array[:9], array[5:99], array[1000:])]
+    kept.extend([*parts, torch.from_dlpack(array)])
+
+@pytest.mark.memtally_peak(0)
+@pytest.mark.memtally_no_leaks
+def test_wraps_a_fixture(table):
+    kept.append(torch.from_numpy(table[0][5000:]))
+
+@pytest.mark.memtally_peak("4 MiB")
+def test_agrees_with_a_span():
+    with memtally.span("shared") as span:
+        tensor = torch.from_numpy(numpy.ones(MIB // 2))
+    assert span.peak_bytes == tensor.nbytes
+
+@pytest.mark.memtally_peak(0)
+def test_after_sharing(table):
+    table[1].clear()
+    for _ in range(20):
+        torch.from_numpy(numpy.ones(MIB // 8))
+    small = torch.from_numpy(numpy.ones(100))
+    own = [torch.empty(MIB, dtype=torch.uint8) for _ in range(3)]
 
 @pytest.mark.memtally_peak(0)
 def test_fails_by_itself():
@@ -100,6 +131,8 @@ def test_those_within_their_budgets_pass(failures):
         "test_unmarked_with_a_higher_peak",
         "test_at_the_limit",
         "test_leaks_within_its_allowance",
+        "test_wraps_a_fixture",
+        "test_agrees_with_a_span",
     }
 
 
@@ -121,6 +154,28 @@ def test_a_leak_is_found_though_the_total_is_level(suite, failures):
 def test_numpy_arrays_count(suite, failures):
     row = f"2.0 MiB host float64 [512, 512] {line(suite, '# on the host')}"
     assert failures["test_numpy"].count(row) == 2
+
+
+def test_shared_bytes_count_once(suite, failures):
+    held = f"4.0 MiB in 1 array: 4.0 MiB host float64 [524288] {line(suite, '# shared')}"
+    assert failures["test_shared"] == (
+        "Arrays peaked at 4,194,304 bytes, over the limit of 0. "
+        f"At the peak, the test held {held} The test left behind {held}"
+    )
+    assert f"peaked at {3 * MIB + 800:,} bytes" in failures["test_after_sharing"]
+
+
+def test_bytes_that_jax_shares_count_once(box):
+    source = """
+        import jax, numpy, pytest
+        @pytest.mark.memtally_peak(0)
+        def test_put():
+            array = numpy.ones(1 << 22, numpy.uint8)
+            aligned = array[-array.ctypes.data % 64 :]
+            put = jax.device_put(aligned)
+            assert put.unsafe_buffer_pointer() == aligned.ctypes.data
+    """
+    assert "peaked at 4,194,304 bytes" in run_pytest(box, source)["test_put"]
 
 
 def test_a_class_can_carry_the_marker(failures):

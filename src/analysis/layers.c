@@ -8,8 +8,6 @@
 enum layer { LAYER_CPU_ARRAY, LAYER_HOST_ARRAY, LAYER_HEAP, LAYER_MAPPING, LAYER_NONE };
 
 enum {
-    /* The C API takes any number as an address. Those below this cannot be real ones. */
-    LOWEST_ADDRESS = 65536,
     /* What an allocator adds to a block for its header and alignment. */
     SLACK_BYTES = 4096,
 };
@@ -29,7 +27,7 @@ struct cover {
 static enum layer layer_of(const struct reader_ledger *ledger)
 {
     if (strcmp(ledger->device, "host") != 0) {
-        bool on_cpu = strcmp(ledger->device, "cpu") == 0 || strncmp(ledger->device, "cpu:", 4) == 0;
+        bool on_cpu = format_is_cpu(ledger->device);
         return on_cpu && ledger->kind == FORMAT_KIND_ARRAY ? LAYER_CPU_ARRAY : LAYER_NONE;
     }
     switch (ledger->kind) {
@@ -42,11 +40,6 @@ static enum layer layer_of(const struct reader_ledger *ledger)
     default:
         return LAYER_NONE;
     }
-}
-
-static bool has_address(const struct reader_buffer *buffer)
-{
-    return buffer->address >= LOWEST_ADDRESS && buffer->address + buffer->bytes > buffer->address;
 }
 
 static int by_start(const void *left, const void *right)
@@ -104,7 +97,7 @@ static void separate_layer(struct reader_list *list, const enum layer *layers, e
     for (size_t at = 0; at < list->count; at++) {
         struct reader_buffer buffer = list->buffers[at];
         uint64_t covered = 0;
-        if (layers[buffer.ledger] == layer && has_address(&buffer)) {
+        if (layers[buffer.ledger] == layer && format_is_real_range(buffer.address, buffer.bytes)) {
             uint64_t end = buffer.address + buffer.bytes;
             covered = covered_below(cover, inner_count, end) -
                       covered_below(cover, inner_count, buffer.address);

@@ -18,8 +18,10 @@
 #define MEMTALLY_RECORD_FORMAT_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define FORMAT_MAGIC "MEMTALLY"
 #define FORMAT_SUFFIX ".record"
@@ -112,6 +114,8 @@ enum format_slot_flag {
     FORMAT_SLOT_SHARED = 2,
     /* Made on a thread with no stack of the user's; the site is that of the latest one with. */
     FORMAT_SLOT_BORROWED_SITE = 4,
+    /* A CPU array in the memory of a `host` one. Only a window keeps this up to date. */
+    FORMAT_SLOT_WRAPS_HOST_ARRAY = 8,
     /* `bytes` is what was asked for, and `padding` comes on top of it. */
     FORMAT_SLOT_PADDED_BEYOND = 64,
     /* A page of a segment that can grow: a block may run on into the row at the next address. */
@@ -279,6 +283,18 @@ struct format_header {
     struct format_section sections[FORMAT_MAX_SECTIONS];
     char gaps[FORMAT_MAX_GAPS][FORMAT_GAP_BYTES]; /* one sentence each */
 };
+
+/* Whether a device's arrays are in the host's memory, which those of `host` may share. */
+static inline bool format_is_cpu(const char *device)
+{
+    return strcmp(device, "cpu") == 0 || strncmp(device, "cpu:", 4) == 0;
+}
+
+/* The C API takes any number as an address, and the lowest cannot be real ones. */
+static inline bool format_is_real_range(uint64_t address, uint64_t bytes)
+{
+    return address >= 65536 && address + bytes > address;
+}
 
 _Static_assert(sizeof(struct format_node) == 24, "the format is fixed");
 _Static_assert(sizeof(struct format_slot) == 64, "the format is fixed");

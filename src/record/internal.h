@@ -60,8 +60,10 @@ void slot_retire(struct record *record, struct format_slot *slot);
 /* Call once `event` is committed: the slots that only the old position saw are then freed. */
 void keeper_move(struct record *record, struct record_keeper *keeper, uint64_t event);
 
-/* Call after committing any event that adds bytes while the window is open. */
-void window_note_growth(struct record *record);
+/* Call after committing any event that starts a slot while the window is open. */
+void window_note_start(struct record *record, struct format_slot *slot);
+/* Call as a slot ends, unless it was born after `newest_mark`. */
+void window_note_end(struct record *record, const struct format_slot *slot);
 
 bool nodes_open(struct record *record);
 void nodes_close(struct record *record);

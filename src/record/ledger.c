@@ -118,7 +118,7 @@ static inline uint64_t add_to_totals(struct record *record, unsigned number, uin
 }
 
 /* Commits an event that may set a record: for its size, its ledger's total or the sum. */
-RECORD_RARE static void commit_new_high(struct record *record, const struct format_slot *slot,
+RECORD_RARE static void commit_new_high(struct record *record, struct format_slot *slot,
                                         uint64_t event)
 {
     struct record_ledger *ledger = &record->ledgers[slot->ledger];
@@ -149,7 +149,7 @@ RECORD_RARE static void commit_new_high(struct record *record, const struct form
         stored->largest_bytes = slot->bytes;
     }
     if (record->window.open) {
-        window_note_growth(record);
+        window_note_start(record, slot);
     } else {
         ledger->largest_bytes = stored->largest_bytes;
     }
@@ -212,6 +212,7 @@ const struct format_slot *record_untrack(struct record *record, unsigned ledger,
     if (slot_born(slot) > record->newest_mark) {
         slot_push(&record->free_slots, slot);
     } else {
+        window_note_end(record, slot);
         slot_retire(record, slot);
     }
     return slot;
@@ -234,6 +235,7 @@ RECORD_RARE struct format_slot *record_replace(struct record *record, struct for
     fill_slot(slot, buffer, event);
     atomic_store_explicit(&old->died, event, memory_order_relaxed);
     add_to_totals(record, number, event, buffer->bytes - old->bytes, 0, 1);
+    window_note_end(record, old);
     commit_new_high(record, slot, event);
     slot_retire(record, old);
     link_slot(record, index_bucket(&record->index, number, buffer->address), slot);

@@ -13,6 +13,7 @@
 #include "os/os.h"
 #include "record/format.h"
 #include "record/lock.h"
+#include "record/ranges.h"
 #include "support/hash.h"
 
 /* A hot entry point is compiled as one piece, less the rare paths that it calls. */
@@ -53,6 +54,11 @@ struct record_window {
     uint64_t start_event;
     uint64_t start_bytes;
     struct record_keeper peak;
+    /* Where `host` arrays are, with their ledger. One that has ended stays until it is in the way.
+     */
+    struct ranges host_arrays;
+    /* In the live slots that have FORMAT_SLOT_WRAPS_HOST_ARRAY. */
+    uint64_t wrapping_bytes;
 };
 
 enum record_sum_kind {
@@ -222,7 +228,7 @@ void record_mark_exit(struct record *record);
 /* Replaces any window that is open. */
 void record_open_window(struct record *record);
 void record_close_window(struct record *record);
-/* Whether a slot began in the window, and is alive now or else was at the window's peak. */
+/* Whether a slot that counts began in the window, and is alive now or else was at its peak. */
 bool record_window_holds(const struct record *record, const struct format_slot *slot, bool at_peak);
 
 /* ---- slots.c ---- */

@@ -146,6 +146,7 @@ int record_open(struct record *record, const char *path, const struct format_ide
 
 void record_close(struct record *record)
 {
+    ranges_clear(&record->window.host_arrays);
     index_close(record);
     memo_close(record);
     nodes_close(record);

@@ -6,7 +6,8 @@
 
 #include <cmocka.h>
 
-#include "capture/ranges.h"
+#include "record/ranges.h"
+#include "record/record.h"
 
 enum { SPACE = 20000, STEPS = 200000, LONGEST = 12 };
 

@@ -4,8 +4,8 @@
  */
 #include "capture/cuda/cuda.h"
 #include "capture/python/python.h"
-#include "capture/ranges.h"
 #include "capture/site.h"
+#include "record/ranges.h"
 
 /* A row's address while its memory is not mapped: this, plus its serial. No pointer has it. */
 #define UNMAPPED (UINT64_C(1) << 63)

@@ -10,8 +10,8 @@
 
 #include "capture/heap/heap.h"
 #include "capture/python/python.h"
-#include "capture/ranges.h"
 #include "capture/site.h"
+#include "record/ranges.h"
 
 /* Each range's value is its ledger. */
 static struct ranges *mappings;

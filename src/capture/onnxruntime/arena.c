@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "capture/onnxruntime/onnxruntime.h"
-#include "capture/ranges.h"
+#include "record/ranges.h"
 
 /* The record's lock guards it. Outputs keep an arena alive after its session has gone. */
 struct ort_arena {

@@ -3,7 +3,7 @@
  * whole and also sharded. So memory is cut into stretches that the same handles cover, a row each.
  */
 #include "capture/pjrt/shared.h"
-#include "capture/ranges.h"
+#include "record/ranges.h"
 
 /* A stretch's value: its ledger, whether it is a loan, and how many handles cover it. */
 enum { LEDGER_MASK = 0xFF, IS_LOAN = 1 << 8, ONE_HANDLE = 1 << 9 };

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "capture/pjrt/pjrt.h"
-#include "capture/ranges.h"
 #include "capture/site.h"
+#include "record/ranges.h"
 
 enum { PROTOBUF_FIRST_STRING = 0x0A, NAME_SEARCH_BYTES = 4096 };
 

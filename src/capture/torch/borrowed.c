@@ -4,9 +4,9 @@
  */
 #include <stdlib.h>
 
-#include "capture/ranges.h"
 #include "capture/site.h"
 #include "capture/torch/torch.h"
+#include "record/ranges.h"
 
 /* A range's value is how many storages borrow from it, or this for PyTorch's own memory. */
 #define OWNED UINT64_MAX

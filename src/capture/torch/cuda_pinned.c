@@ -2,8 +2,8 @@
  * Tensors in pinned host memory. Their allocator reports nothing, so its function and the deleter
  * that it returns are wrapped. A block's context must stay as it is: PyTorch finds events by it.
  */
-#include "capture/ranges.h"
 #include "capture/torch/cuda.h"
+#include "record/ranges.h"
 
 /* After the two entries of the virtual destructor. */
 enum { ALLOCATE_SLOT = 2 };

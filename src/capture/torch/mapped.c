@@ -6,9 +6,9 @@
 #include <sys/mman.h>
 
 #include "capture/heap/heap.h"
-#include "capture/ranges.h"
 #include "capture/site.h"
 #include "capture/torch/torch.h"
+#include "record/ranges.h"
 
 /* Where shared memory is passed by name, this much at its start holds a reference count. */
 enum { SHARING_HEADER_BYTES = 64 };

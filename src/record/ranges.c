@@ -1,5 +1,7 @@
 /* A treap, whose priorities are hashes of the addresses. */
-#include "capture/ranges.h"
+#include "record/ranges.h"
+
+#include "record/record.h"
 
 enum { POOL_BYTES = 65536 };
 
@@ -29,7 +31,9 @@ static struct range *take_range(struct ranges *ranges, struct record *record)
         if (!range) {
             return NULL;
         }
-        ranges->unused = range;
+        range->children[0] = ranges->pools;
+        ranges->pools = range;
+        ranges->unused = range + 1;
         ranges->unused_end = range + POOL_BYTES / sizeof *range;
     }
     return ranges->unused++;
@@ -76,4 +80,13 @@ void ranges_remove(struct ranges *ranges, struct range *range)
     *link = sides[0] ? sides[0] : sides[1];
     range->children[0] = ranges->free;
     ranges->free = range;
+}
+
+void ranges_clear(struct ranges *ranges)
+{
+    for (struct range *pool; (pool = ranges->pools);) {
+        ranges->pools = pool->children[0];
+        record_release(pool, POOL_BYTES);
+    }
+    *ranges = (struct ranges){0};
 }
