@@ -9,6 +9,7 @@
     X(allocator_runtime)                                                                           \
     X(torch_runtime)                                                                               \
     X(numpy_runtime)                                                                               \
+    X(numpy_pickle_runtime)                                                                        \
     X(pjrt_runtime)                                                                                \
     X(jax_runtime)                                                                                 \
     X(torch_parameter_runtime)                                                                     \

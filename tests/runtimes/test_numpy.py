@@ -25,6 +25,9 @@ MAKERS = [
     "np.zeros(5000, 'f8,i8')",
     "np.fromiter((number for number in range(30000)), np.int32)",
     "pickle.loads(pickle.dumps(np.ones((100, 100), '>f8'), 2))",
+    *(f"pickle.loads(pickle.dumps(np.ones((90, 100)), {number}))" for number in range(6)),
+    "pickle.loads(pickle.dumps(np.ones((300, 100), np.int32, order='F'), 5))",
+    "pickle.loads(pickle.dumps(np.frombuffer(bytes(80000)), 5))",
     "Subclass((128, 128), np.int64)",
     "np.ones((128, 128)).view(np.matrix).copy()",
     "grown(np.ones(10), (200, 200))",
@@ -97,6 +100,58 @@ def test_threads_agree_with_tracemalloc(box, watched):
     )
 
 
+@pytest.mark.parametrize("watched", [True, False])
+def test_an_unpickled_row_lasts_as_long_as_its_data(box, watched):
+    box.python(
+        """
+        import mmap, pickle, numpy as np, memtally
+        memtally.start()
+        def counted(): return memtally.get_memory_allocated("host")
+        for protocol in range(2, 6):
+            array = pickle.loads(pickle.dumps(np.ones((512, 256)), protocol))
+            size = array.nbytes
+            assert counted() == size
+            view = array[3:].T[0]
+            del array
+            assert counted() == size
+            del view
+            assert counted() == 0
+        array = pickle.loads(pickle.dumps(np.ones(20000), 4))
+        array.__setstate__(np.ones(30000).__reduce__()[2])
+        assert counted() == array.nbytes
+        buffers = []
+        blob = pickle.dumps(array, 5, buffer_callback=buffers.append)
+        same = pickle.loads(blob, buffers=buffers)
+        mapped = pickle.loads(blob, buffers=[mmap.mmap(-1, array.nbytes)])
+        assert counted() == array.nbytes
+        received = bytearray(array.nbytes)
+        first, second = (pickle.loads(blob, buffers=[received]) for _ in range(2))
+        del first
+        assert counted() == 2 * array.nbytes
+        del array, same, buffers, second
+        assert counted() == 0
+        """,
+        watched=watched,
+    )
+
+
+@pytest.mark.parametrize("protocol", [4, 5])
+def test_unpickled_bytes_are_an_array_or_a_heap_block_but_not_both(box, protocol):
+    report = box.killed_python(f"""
+        import pickle, numpy as np, memtally
+        blob = pickle.dumps(np.ones(1 << 17), {protocol})
+        with memtally.Model("pickled").compile():
+            arrays = [pickle.loads(blob) for _ in range(32)]
+        holder = pickle.loads(blob)  # outlives its array
+        while isinstance(holder, np.ndarray): holder = holder.base
+    """)
+    assert host_arrays(box, report) == {box.line_of("arrays ="): (32 * MIB, "float64", [1 << 17])}
+    (block,) = groups(report, kind="heap", line=box.line_of("# outlives"))
+    assert MIB <= block["bytes"] < MIB + 64
+    (model,) = report["processes"][0]["models"]
+    assert 32 * MIB <= model["peak_block_bytes"] < 36 * MIB
+
+
 def test_start_finds_the_arrays_that_exist(box):
     box.python(
         f"""
@@ -145,6 +200,8 @@ def test_the_layout_is_that_of_the_headers(box):
         "offsetof(struct numpy_handler, allocator.free) == "
         "offsetof(PyDataMem_Handler, allocator.free)",
         "NUMPY_OWNS_DATA == NPY_ARRAY_OWNDATA && NUMPY_FIRST_USER_TYPE == (int)NPY_USERDEF",
+        "NUMPY_BYTES_SIZE == offsetof(PyVarObject, ob_size)",
+        "NUMPY_BYTES_DATA == offsetof(PyBytesObject, ob_sval)",
         "NUMPY_FEATURES_1_22 == NPY_1_22_API_VERSION",
         *(
             f"NUMPY_TYPE_{name.upper()} == offsetof(PyTypeObject, tp_{name})"

@@ -54,14 +54,27 @@ void *heap_track(void *block, size_t bytes)
     return block;
 }
 
+bool heap_hand_over(struct record *record, const void *block)
+{
+    bool had_row = heap_may_be_tracked(block) && record_untrack(record, ledger, (uintptr_t)block);
+    if (had_row) {
+        remove_tag(block);
+    }
+    return had_row;
+}
+
+void heap_take_back(struct record *record, const void *block, size_t bytes, format_ref site)
+{
+    add_block(record, NULL,
+              &(struct record_buffer){(uintptr_t)block, bytes, site, .ledger = ledger});
+}
+
 void heap_untrack(const void *block)
 {
     struct record *record = capture_lock_if_open();
     if (record) {
         python_notice_exit(record);
-        if (record_untrack(record, ledger, (uintptr_t)block)) {
-            remove_tag(block);
-        }
+        heap_hand_over(record, block);
         capture_unlock(record);
     }
 }

@@ -61,6 +61,10 @@ bool heap_blocks_start(void);
 void *heap_track(void *block, size_t bytes);
 void heap_untrack(const void *block);
 void *heap_reallocate(void *block, size_t bytes);
+/* With the lock held: ends the row of a block that becomes an array. Returns whether it had one. */
+bool heap_hand_over(struct record *record, const void *block);
+/* With the lock held: gives that block a row again. */
+void heap_take_back(struct record *record, const void *block, size_t bytes, format_ref site);
 
 /* ---- mappings.c ---- */
 

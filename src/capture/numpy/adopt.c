@@ -19,9 +19,7 @@ static bool is_array(const python_object *object)
 
 static void adopt(python_object *object)
 {
-    while (is_array(((struct numpy_array *)object)->base)) {
-        object = ((struct numpy_array *)object)->base;
-    }
+    object = numpy_root_of(object);
     const struct numpy_array *array = (void *)object;
     if (!(array->flags & NUMPY_OWNS_DATA) || array->handler != numpy_default_handler) {
         return;

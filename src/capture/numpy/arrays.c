@@ -19,6 +19,8 @@ static const struct numpy_array *resized;
 
 static allocate_function *real_allocate;
 static allocate_function *real_allocate_subclass;
+static method_function *real_resize;
+static method_function *real_set_state;
 static void (*real_deallocate)(python_object *array);
 static int (*real_initialise_class)(python_object *class, python_object *, python_object *);
 static int (*add_pending_call)(int (*function)(void *), void *argument);
@@ -26,6 +28,15 @@ static int (*add_pending_call)(int (*function)(void *), void *argument);
 const struct numpy_array *numpy_array_of(const void *data)
 {
     return newest && newest->data == data && newest->dtype ? newest : NULL;
+}
+
+python_object *numpy_root_of(python_object *array)
+{
+    for (python_object *base; (base = ((struct numpy_array *)array)->base) &&
+                              python.PyType_IsSubtype(base->type, numpy_array_class);) {
+        array = base;
+    }
+    return array;
 }
 
 /* As `dtype.name`, which is written in Python, but without a date's unit. */
@@ -153,20 +164,27 @@ static void watch_subclasses_of(python_object *class)
     python.PyErr_Clear();
 }
 
-/* These give an old array new data. Every calling convention fits in four words. */
-#define REFILLING_METHOD(name)                                                                     \
-    static method_function *real_##name;                                                           \
-    static python_object *name(python_object *self, void *second, void *third, void *fourth)       \
-    {                                                                                              \
-        python_object *result = real_##name(self, second, third, fourth);                          \
-        if (result) {                                                                              \
-            describe((void *)self);                                                                \
-        }                                                                                          \
-        return result;                                                                             \
+/* These two give an old array new data. Every calling convention fits in four words. */
+static python_object *resize(python_object *self, void *second, void *third, void *fourth)
+{
+    python_object *result = real_resize(self, second, third, fourth);
+    if (result) {
+        describe((void *)self);
     }
+    return result;
+}
 
-REFILLING_METHOD(resize)
-REFILLING_METHOD(set_state)
+static python_object *set_state(python_object *self, void *second, void *third, void *fourth)
+{
+    const struct numpy_array *array = (void *)self;
+    numpy_untrack_unpickled(array);
+    python_object *result = real_set_state(self, second, third, fourth);
+    if (result) {
+        describe(array);
+        numpy_track_unpickled(self, array->flags & NUMPY_OWNS_DATA ? NULL : array->base);
+    }
+    return result;
+}
 
 static void replace(void *place, void *replacement, void *real)
 {

@@ -24,6 +24,9 @@ enum {
     NUMPY_TYPE_METHODS = 232,
     NUMPY_TYPE_INIT = 296,
     NUMPY_TYPE_ALLOC = 304,
+    /* In a bytes object. A bytearray has its size in the same place. */
+    NUMPY_BYTES_SIZE = 16,
+    NUMPY_BYTES_DATA = 32,
 };
 
 struct numpy_dtype {
