@@ -105,26 +105,6 @@ static const void *keep_node(struct arena *arena, const struct format_node *node
     return node ? keep(arena, node->payload, node->payload_bytes) : NULL;
 }
 
-static const struct format_node *user_frame(const struct record *record, format_ref ref)
-{
-    const struct format_node *best = NULL;
-    enum text_owner best_owner = TEXT_OWNER_RUNTIME;
-    for (const struct format_node *frame;
-         best_owner != TEXT_OWNER_USER && (frame = record_node(record, ref));
-         ref = frame->refs[FORMAT_FRAME_CALLER]) {
-        const struct format_node *file = record_node(record, frame->refs[FORMAT_FRAME_FILE]);
-        if (frame->kind != FORMAT_NODE_SOURCE_FRAME || !file) {
-            continue;
-        }
-        enum text_owner owner = text_owner_of((const char *)file->payload, file->payload_bytes);
-        if (!best || owner > best_owner) {
-            best = frame;
-            best_owner = owner;
-        }
-    }
-    return best;
-}
-
 static struct memtally_array copy_array(const struct record *record, const struct format_slot *slot,
                                         struct arena *arena)
 {
@@ -144,7 +124,9 @@ static struct memtally_array copy_array(const struct record *record, const struc
     const struct format_node *site = record_node(record, slot->site);
     if (site) {
         array.module = keep_node(arena, record_node(record, site->refs[FORMAT_SITE_MODULE]));
-        const struct format_node *frame = user_frame(record, site->refs[FORMAT_SITE_FRAME]);
+        enum text_owner owner;
+        const struct format_node *frame =
+            record_node(record, record_best_frame(record, slot->site, &owner));
         if (frame) {
             array.file = keep_node(arena, record_node(record, frame->refs[FORMAT_FRAME_FILE]));
             memcpy(&array.line, frame->payload, sizeof array.line);

@@ -6,6 +6,7 @@
 
 #define RUNTIMES(X)                                                                                \
     X(python_runtime)                                                                              \
+    X(python_pool_runtime)                                                                         \
     X(allocator_runtime)                                                                           \
     X(torch_runtime)                                                                               \
     X(numpy_runtime)                                                                               \

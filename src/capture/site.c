@@ -31,16 +31,8 @@ struct record *site_lock_for_array(struct record_buffer *buffer)
 
 static enum text_owner highest_owner(const struct record *record, format_ref site)
 {
-    enum text_owner highest = TEXT_OWNER_RUNTIME;
-    const struct format_node *frame = record_node(record, site);
-    /* A site's frame is in the same place as a frame's caller. */
-    while (frame && (frame = record_node(record, frame->refs[FORMAT_FRAME_CALLER]))) {
-        const struct format_node *file = record_node(record, frame->refs[FORMAT_FRAME_FILE]);
-        if (frame->kind == FORMAT_NODE_SOURCE_FRAME && file) {
-            enum text_owner owner = text_owner_of((const char *)file->payload, file->payload_bytes);
-            highest = owner > highest ? owner : highest;
-        }
-    }
+    enum text_owner highest;
+    record_best_frame(record, site, &highest);
     return highest;
 }
 

@@ -15,6 +15,7 @@
 #include "record/lock.h"
 #include "record/ranges.h"
 #include "support/hash.h"
+#include "text/text.h"
 
 /* A hot entry point is compiled as one piece, less the rare paths that it calls. */
 #define RECORD_HOT __attribute__((flatten, hot))
@@ -257,6 +258,11 @@ format_ref record_shape(struct record *record, format_ref dtype, const int64_t *
                         size_t rank);
 /* NULL for 0. */
 const struct format_node *record_node(const struct record *record, format_ref ref);
+
+/* ---- owner.c ---- */
+
+/* A site's innermost source frame among those of its highest `owner`, or 0. */
+format_ref record_best_frame(const struct record *record, format_ref site, enum text_owner *owner);
 
 /* ---- memo.c ---- */
 

@@ -35,6 +35,49 @@ def test_lines_in_every_kind_of_frame(box):
         assert 100_000 < group["bytes"] < 300_000
 
 
+def test_a_librarys_work_on_a_pool_goes_to_the_line_that_submitted_it(box):
+    (box.folder / "site-packages").mkdir()
+    library = """
+        import threading
+        from concurrent.futures import ThreadPoolExecutor
+        pool, gate, kept = ThreadPoolExecutor(2), threading.Event(), []
+        def job(size):
+            gate.wait()
+            kept.append(bytearray(size))
+        def load(size, count):
+            return [pool.submit(job, size) for _ in range(count)]
+        def on_a_thread(function, *arguments):
+            thread = threading.Thread(target=function, args=arguments)
+            thread.start()
+            thread.join()
+        def load_and_wait(size):
+            pool.submit(job, size).result()
+    """
+    box.script(library, "site-packages/library.py")
+    report = box.killed_python("""
+        import inspect, sys
+        from concurrent.futures import thread
+        sys.path.insert(0, "site-packages")
+        import library
+        def own():
+            return bytearray(300_000)  # own
+        futures = library.load(100_000, 100)  # first
+        futures += library.load(100_000, 50)  # second
+        futures.append(library.pool.submit(own))
+        later = bytearray(200_000)
+        library.gate.set()
+        results = [future.result() for future in futures]
+        library.on_a_thread(library.job, 400_000)
+        library.on_a_thread(library.load_and_wait, 400_000)
+        assert isinstance(library.pool.submit(int, "x").exception(), ValueError)
+        assert "future" in inspect.signature(thread._WorkItem).parameters
+    """)
+    for name, count in ("first", 100), ("second", 50), ("own", 1):
+        assert groups(report, kind="heap", line=box.line_of(f"# {name}"), count=count)
+    (unowned,) = groups(report, kind="heap", function="job")
+    assert unowned["count"] == 2
+
+
 def test_a_leak_of_small_objects_shows_at_its_line(box):
     report = box.killed_python("kept = [object() for _ in range(2 << 20)]")
     (group,) = groups(report, label="Python objects", line=1, file=str(box.folder / "program.py"))

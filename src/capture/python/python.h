@@ -105,6 +105,8 @@ bool python_wrap(python_object *callable, python_vectorcall *wrapper, python_vec
  * capture_thread.scope back before it returns. The name must stay readable for good.
  */
 void python_enter_scope(const char *name, uint64_t name_key);
+/* Says that this thread's callees work for a python_origin from now on, or for none if it is 0. */
+void python_work_for(uint64_t origin);
 /* The name of an object's class, which lasts as long as the class. */
 const char *python_type_name(const python_object *object);
 /* What a weak reference points to: None once that has gone. */
@@ -116,6 +118,8 @@ python_object *python_referent(const python_object *weak_reference);
 format_ref python_site(struct record *record);
 /* What python_site last returned on any thread, or 0. */
 format_ref python_latest_site(const struct record *record);
+/* Stands for the user's line on this thread, for python_work_for; 0 if there is none. */
+uint64_t python_origin(struct record *record);
 /* Whether an anonymous mapping, made by the code at `caller`, is for the small objects. */
 bool python_is_object_arena(const void *caller, size_t bytes);
 /* Marks the exit if the interpreter is shutting down, for a program that was never attached to. */

@@ -7,6 +7,7 @@
 #include "capture/python/layout.h"
 #include "capture/python/python.h"
 
+enum { ORIGIN_SEED = 0x6F72 };
 enum { SEEN_CODE_BITS = 16, REFERENCE_TAG_BITS = 3, BYTES_PER_INSTRUCTION = 2 };
 
 /* The record's lock guards all of these once walks have started. */
@@ -23,6 +24,12 @@ RECORD_HOT_DATA static struct {
     const void *_Atomic thread;
     const char *state;
 } home;
+
+/* Whom this thread works for, below one of its frames. Only a new stack reads it. */
+static _Thread_local struct {
+    const char *frame;
+    uint64_t origin;
+} work;
 
 static size_t seen_bit(const python_object *code)
 {
@@ -122,6 +129,17 @@ void python_enter_scope(const char *name, uint64_t name_key)
         (struct capture_scope){name, frame, hash_word(hash_stack(frame), name_key)};
 }
 
+void python_work_for(uint64_t origin)
+{
+    /* Nothing is put back afterwards, since greenlets on one thread may end in any order. */
+    capture_thread.scope = (struct capture_scope){0};
+    work.origin = origin;
+    work.frame = origin ? innermost_frame() : NULL;
+    if (origin) {
+        python_enter_scope(NULL, origin);
+    }
+}
+
 /* Lone surrogates stand for the stray bytes of a file name, and become those bytes again. */
 static size_t encode_utf8(uint32_t code, unsigned char *out)
 {
@@ -194,23 +212,39 @@ static format_ref store_frame(struct record *record, format_ref caller, const ch
         line > 0 ? (uint32_t)line : 0);
 }
 
+static format_ref store_stack(struct record *record, format_ref caller, const char *const *frames,
+                              size_t count)
+{
+    while (count--) {
+        caller = store_frame(record, caller, frames[count]);
+    }
+    return caller ? record_site(record, caller, record_string(record, capture_thread.scope.name))
+                  : 0;
+}
+
+/* The user's innermost frame, or 0. */
+static format_ref user_frame(const struct record *record, format_ref site)
+{
+    enum text_owner owner;
+    format_ref frame = record_best_frame(record, site, &owner);
+    return owner == TEXT_OWNER_USER ? frame : 0;
+}
+
 RECORD_RARE static format_ref store_site(struct record *record, const char *frame, uint64_t key)
 {
     static const char *frames[FORMAT_MAX_FRAMES];
     size_t count = 0;
+    bool is_work = false;
     for (; frame && count < FORMAT_MAX_FRAMES; frame = caller_of(frame)) {
+        is_work |= frame == work.frame;
         frames[count++] = frame;
     }
     record_tidy_nodes(record);
-    format_ref innermost = 0;
-    while (count--) {
-        innermost = store_frame(record, innermost, frames[count]);
+    format_ref site = store_stack(record, 0, frames, count);
+    format_ref origin = is_work ? record_recall(record, work.origin) : 0;
+    if (origin && !user_frame(record, site)) {
+        site = store_stack(record, origin, frames, count);
     }
-    if (!innermost) {
-        return 0;
-    }
-    format_ref site =
-        record_site(record, innermost, record_string(record, capture_thread.scope.name));
     record_remember(record, key, site);
     return site;
 }
@@ -229,4 +263,17 @@ format_ref python_site(struct record *record)
 format_ref python_latest_site(const struct record *record)
 {
     return record_recall(record, latest_key);
+}
+
+uint64_t python_origin(struct record *record)
+{
+    format_ref site = python_site(record);
+    /* After a collection a ref may mean another stack, so an older origin must find nothing. */
+    uint64_t origin = hash_word(hash_word(ORIGIN_SEED, record->header->collections), site);
+    format_ref frame = record_recall(record, origin);
+    if (!frame) {
+        frame = user_frame(record, site);
+        record_remember(record, origin, frame);
+    }
+    return frame ? origin : 0;
 }
