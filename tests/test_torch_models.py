@@ -65,3 +65,27 @@ def test_the_leaking_model_is_named(box):
     assert largest["bytes"] == largest["count"] * 32 * MIB > 300 * MIB
     for text in ("float32 [512, 16384]", f"torch_leak.py:{line}", "blocks.*.mlp.0"):
         assert text in result.stderr
+
+
+def test_the_table_names_the_layers_of_a_sequential(box):
+    box.killed_python("""
+        import torch
+        from torch import nn
+        model = nn.Sequential(nn.Linear(64, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU())
+        never_called = nn.Linear(300, 300)
+        scratch = torch.empty(200, 200)
+        kept = []
+        model[1].register_forward_hook(lambda module, inputs, output: kept.append(output))
+        with torch.no_grad():
+            model(torch.ones(100, 64))
+            result = model(torch.ones(50, 64))
+    """)
+    table = " ".join(box.memtally("report", "--top", "0").stdout.split())
+    for row in (
+        "[100, 512] 1 (relu)",
+        "[50, 512] * (relu)",
+        "[512, 512] param 2.weight",
+        "[300, 300] param",
+        "[200, 200] empty",
+    ):
+        assert f"{row} program.py:" in table

@@ -131,12 +131,26 @@ struct analysis_group {
     const char *module;
     const char *label;
     const char *operation; /* NULL unless the buffers agree */
+    /* With no index folded; likewise NULL unless they agree. */
+    const char *exact_module;
+    const char *exact_label;
     /* Both are 0 for a group that is steady. A growing one's second rate may be unknown. */
     uint64_t bytes_per_pass;
     uint64_t bytes_per_second;
     uint32_t first_member; /* an index into the process's list */
     enum format_role role;
 };
+
+/* A group's names as they are shown: folded only if its buffers differ. */
+static inline const char *analysis_module(const struct analysis_group *group)
+{
+    return group->exact_module ? group->exact_module : group->module;
+}
+
+static inline const char *analysis_label(const struct analysis_group *group)
+{
+    return group->exact_label ? group->exact_label : group->label;
+}
 
 enum analysis_cause {
     ANALYSIS_KEPT_GRAPH,

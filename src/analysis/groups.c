@@ -73,9 +73,24 @@ static struct analysis_group group_of_one(struct analysis_process *process, uint
         .module = site->module,
         .label = names_label(process, buffer->label),
         .operation = analysis_string(process, buffer->operation),
+        .exact_module = site->exact_module,
+        .exact_label = analysis_string(process, buffer->label),
         .first_member = member,
         .role = buffer->role,
     };
+}
+
+void groups_share_names(struct analysis_group *group, const struct analysis_group *other)
+{
+    if (group->operation != other->operation) {
+        group->operation = NULL;
+    }
+    if (group->exact_module != other->exact_module) {
+        group->exact_module = NULL;
+    }
+    if (group->exact_label != other->exact_label) {
+        group->exact_label = NULL;
+    }
 }
 
 static void absorb(struct analysis_group *group, const struct analysis_group *other)
@@ -89,9 +104,7 @@ static void absorb(struct analysis_group *group, const struct analysis_group *ot
     group->first_member = other->first_member;
     group->bytes += other->bytes;
     group->count += other->count;
-    if (group->operation != other->operation) {
-        group->operation = NULL;
-    }
+    groups_share_names(group, other);
 }
 
 static uint32_t *find_entry(const struct table *table, const struct analysis_group *groups,

@@ -27,6 +27,7 @@ void layers_separate(struct analysis_process *process);
 struct names_site {
     struct analysis_place place;
     const char *module;
+    const char *exact_module;
     /* Tells apart native stacks until they are named; 0 when there is nothing to name. */
     uint64_t native_key;
     /* What the stack alone shows its arrays to be for. */
@@ -48,6 +49,8 @@ struct analysis_place names_place(struct analysis_process *process, format_ref r
 
 void groups_add(struct analysis *analysis, struct analysis_process *process);
 /* Sorts the groups, and names those that will be shown. */
+/* Leaves `group` only the names that `other` has too. */
+void groups_share_names(struct analysis_group *group, const struct analysis_group *other);
 void groups_finish(struct analysis *analysis);
 
 /* ---- totals.c ---- */

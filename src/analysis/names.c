@@ -189,6 +189,7 @@ const struct names_site *names_site(struct analysis_process *process, format_ref
     if (!site) {
         site = resolve(process->names, ref, sizeof *site);
         site->module = names_label(process, node->refs[FORMAT_SITE_MODULE]);
+        site->exact_module = analysis_string(process, node->refs[FORMAT_SITE_MODULE]);
         site->role = role_of(process, node->refs[FORMAT_SITE_FRAME]);
         choose_place(process, node->refs[FORMAT_SITE_FRAME], site);
     }

@@ -78,6 +78,7 @@ static void fold(struct row *row, const struct analysis_group *group)
     }
     row->group.bytes += group->bytes;
     row->group.count += group->count;
+    groups_share_names(&row->group, group);
     row->group.bytes_per_pass += group->bytes_per_pass;
     row->rank_bytes = row->group.bytes;
     row->group_count++;

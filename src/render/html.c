@@ -147,7 +147,10 @@ static json_t *without_nulls(json_t *object)
 
 static json_t *group_json(struct html_report *report, const struct analysis_group *group)
 {
-    json_t *object = without_nulls(render_json_group(group));
+    struct analysis_group named = *group;
+    named.module = analysis_module(group);
+    named.label = analysis_label(group);
+    json_t *object = without_nulls(render_json_group(&named));
     static const char *const in_frame[] = {"file", "line", "function", "object"};
     for (size_t at = 0; at < COUNT_OF(in_frame); at++) {
         json_object_del(object, in_frame[at]);

@@ -31,22 +31,36 @@ void render_what_cell(struct layout_table *table, const struct analysis_group *g
     }
 }
 
-static const char *name_of(const struct analysis_group *group)
+/* ATen's name for plain `empty` has an overload that would crowd it out. */
+static const char *operation_of(const struct analysis_group *group)
 {
-    if (group->label) {
+    const char *name = group->operation ? group->operation : "";
+    return strcmp(name, "empty_memory_format") == 0 ? "empty" : name;
+}
+
+static void add_name_cell(struct layout_table *table, const struct analysis_group *group)
+{
+    const char *label = analysis_label(group);
+    const char *module = analysis_module(group);
+    /* What made a parameter's storage says nothing about which one it is. */
+    const char *operation = group->role == FORMAT_ROLE_PARAMETER ? "" : operation_of(group);
+    if (label) {
         bool is_path = group->ledger->kind == FORMAT_KIND_MAPPED_FILE;
-        return is_path ? basename(group->label) : group->label;
+        layout_cell(table, "%s", is_path ? basename(label) : label);
+    } else if (!module || !*module) {
+        layout_cell(table, "%s", operation);
+    } else if (*operation && !module[strspn(module, "*0123456789")]) {
+        /* A layer of an outermost Sequential has only a number. */
+        layout_cell(table, "%s (%s)", module, operation);
+    } else {
+        layout_cell(table, "%s", module);
     }
-    if (group->module && *group->module) {
-        return group->module;
-    }
-    return group->operation ? group->operation : "";
 }
 
 static void add_role_and_name(struct layout_table *table, const struct analysis_group *group)
 {
     layout_cell(table, "%s", role_word(group->role));
-    layout_cell(table, "%s", name_of(group));
+    add_name_cell(table, group);
 }
 
 void render_group_cells(struct layout_table *table, const struct analysis_group *group)
