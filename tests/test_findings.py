@@ -249,6 +249,36 @@ def test_repeated_compiles(box):
     assert "10 compiles" in finding["evidence"]
 
 
+@pytest.mark.parametrize(
+    ("lengths", "expected"),
+    [
+        ("[1 + n % 8 for n in range(5000)]", False),
+        ("[1 + min(n // 20, 7) for n in range(1000)]", False),
+        ("[1 + n // 500 for n in range(5000)]", True),
+        ("[1 + n % 8 if n % 500 else 9 + n for n in range(5000)]", True),
+    ],
+    ids=["buckets", "a slow warm-up", "drifting", "buckets and strays"],
+)
+def test_compiles_that_stopped_early_are_healthy(box, lengths, expected):
+    box.python(
+        f"""
+        import jax, numpy
+        earlier = jax.jit(jax.numpy.cos)
+        for _ in range(6000):
+            earlier(1.0)
+
+        @jax.jit
+        def predict(x):
+            return x + 1
+
+        for length in {lengths}:
+            predict(numpy.ones(length))
+        """,
+        env={"JAX_PLATFORMS": "cpu"},
+    )
+    assert ("repeated_compiles" in causes(box.report())) == expected
+
+
 def test_a_fragmented_pool(box):
     record(
         box,

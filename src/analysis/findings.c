@@ -45,6 +45,14 @@ bool findings_has(const struct analysis *analysis, uint32_t pid, enum analysis_c
     return false;
 }
 
+char *findings_where(const struct analysis_place *place)
+{
+    char *name = phrase_place(place);
+    char *words = must_format("%s%s%s", *name ? "At " : "", name, *name ? ", " : "");
+    free(name);
+    return words;
+}
+
 static uint64_t room_on(const struct analysis *analysis, const struct analysis_process *process,
                         const char *name)
 {
@@ -82,6 +90,7 @@ static void examine_record(struct analysis *analysis, struct analysis_process *p
     if (process->file) {
         find_piling_buffers(analysis, process);
         find_piles_at_peaks(analysis, process);
+        find_filling_arenas(analysis, process);
     }
     for (size_t at = 0; at < process->guest_count; at++) {
         examine_record(analysis, &process->guests[at]);

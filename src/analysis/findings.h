@@ -6,6 +6,7 @@
 #include "text/text.h"
 
 #define MIB (UINT64_C(1) << 20)
+#define FINDINGS_LEAST_BLOCK_BYTES (32 * MIB)
 
 /* ---- findings.c ---- */
 
@@ -19,6 +20,8 @@ struct analysis_finding *findings_add(struct analysis *analysis,
                                       enum analysis_cause cause, uint64_t bytes,
                                       const struct analysis_place *place);
 bool findings_has(const struct analysis *analysis, uint32_t pid, enum analysis_cause cause);
+/* "At train.py:23, " or nothing, to start a headline with. */
+char *findings_where(const struct analysis_place *place);
 /* Sets the rate, and adds it to the evidence with the time left. `device` NULL means the host. */
 void findings_set_rate(const struct analysis *analysis, const struct analysis_process *process,
                        struct analysis_finding *finding, const char *device,
@@ -35,6 +38,10 @@ void find_piling_buffers(struct analysis *analysis, struct analysis_process *pro
 /* ---- findings_peak.c ---- */
 
 void find_piles_at_peaks(struct analysis *analysis, const struct analysis_process *process);
+
+/* ---- findings_arena.c ---- */
+
+void find_filling_arenas(struct analysis *analysis, struct analysis_process *process);
 
 /* ---- findings_resident.c ---- */
 

@@ -12,7 +12,6 @@
 #include "watch/parts.h"
 
 #define LEAST_ARRAY_BYTES (8 * MIB)
-#define LEAST_BLOCK_BYTES (32 * MIB)
 
 /* The growing series of one ledger, or those of them that a graph has saved, or has not. */
 struct pile {
@@ -89,15 +88,6 @@ static struct analysis_finding *add_finding(struct analysis *analysis, const str
     return finding;
 }
 
-/* "At train.py:23, " or nothing. */
-static char *where(const struct pile *pile)
-{
-    char *place = phrase_place(&pile->place);
-    char *words = must_format("%s%s%s", *place ? "At " : "", place, *place ? ", " : "");
-    free(place);
-    return words;
-}
-
 /* What a pass makes last is its result, and holding on to that is what keeps the graph. */
 static struct analysis_place end_of_graph(const struct pile *pile, const struct growth *growth)
 {
@@ -117,7 +107,7 @@ static void report_graph(struct analysis *analysis, const struct pile *pile,
 {
     struct analysis_finding *finding = add_finding(analysis, pile, ANALYSIS_KEPT_GRAPH);
     bool has_run = pile->process->file->record.backward_event > pile->first_born;
-    finding->headline = where(pile);
+    finding->headline = findings_where(&pile->place);
     phrase_append(&finding->headline, "%s a pass is saved for a backward pass %s.",
                   ROUND_SIZE(pile->place_bytes_per_pass),
                   has_run ? "and never released" : "that never ran");
@@ -155,7 +145,7 @@ static void name_model_caller(struct analysis_finding *finding, const struct pil
 static void report_arrays(struct analysis *analysis, const struct pile *pile)
 {
     struct analysis_finding *finding = add_finding(analysis, pile, ANALYSIS_KEPT_ARRAYS);
-    finding->headline = where(pile);
+    finding->headline = findings_where(&pile->place);
     phrase_append(&finding->headline, "%s of arrays a pass is made and %s.",
                   ROUND_SIZE(pile->place_bytes_per_pass),
                   pile->process->at == ANALYSIS_AT_PEAK ? "kept" : "never freed");
@@ -170,7 +160,7 @@ static void report_arrays(struct analysis *analysis, const struct pile *pile)
 static void report_blocks(struct analysis *analysis, const struct pile *pile)
 {
     struct analysis_finding *finding = add_finding(analysis, pile, ANALYSIS_OUTSIDE_ARRAYS);
-    finding->headline = where(pile);
+    finding->headline = findings_where(&pile->place);
     phrase_append(&finding->headline, "%s grows outside arrays, by %s of %s a pass.",
                   *finding->headline ? "memory" : "Memory", ROUND_SIZE(pile->place_bytes_per_pass),
                   pile->ledger->kind == FORMAT_KIND_HEAP ? "heap blocks" : "mappings");
@@ -183,7 +173,8 @@ static bool is_notable(const struct pile *pile)
     if (pile->ledger->kind == FORMAT_KIND_ARRAY) {
         return pile->bytes >= LEAST_ARRAY_BYTES;
     }
-    return pile->bytes >= LEAST_BLOCK_BYTES && pile->bytes / 2 < pile->process->host.resident_bytes;
+    return pile->bytes >= FINDINGS_LEAST_BLOCK_BYTES &&
+           pile->bytes / 2 < pile->process->host.resident_bytes;
 }
 
 /* A pile that lasted to the end is in the peak too. */

@@ -5,15 +5,15 @@
 
 #include "analysis/findings.h"
 #include "analysis/gpu.h"
+#include "analysis/models.h"
 #include "analysis/phrases.h"
-#include "observer/snapshot.h"
 #include "support/memory.h"
 #include "watch/parts.h"
 
 #define LEAST_IDLE_BYTES (32 * MIB)
 
 /* torch.compile gives up on a function at eight. */
-enum { LEAST_COMPILES = 8, LEAST_OPERATOR_COMPILES = 100 };
+enum { LEAST_COMPILES = 8, LEAST_OPERATOR_COMPILES = 100, SETTLED_EXECUTIONS_PER_COMPILE = 10 };
 
 static const struct analysis_group *largest_array_group(const struct analysis *analysis,
                                                         uint32_t pid, const char *device)
@@ -115,14 +115,24 @@ bool findings_is_single_operator(const char *name)
     return found;
 }
 
+/* Warming up ends: the model has since gone without a compile for longer than they went on. */
+static bool has_stopped_compiling(const struct observer_counts *counts, uint64_t all_executions)
+{
+    uint64_t last = (uint64_t)counts->last_compile_at;
+    return counts->executions / SETTLED_EXECUTIONS_PER_COMPILE >= counts->compile_rounds &&
+           bytes_over(all_executions, last) > bytes_over(last, (uint64_t)counts->first_compile_at);
+}
+
 void find_repeated_compiles(struct analysis *analysis, const struct analysis_process *process)
 {
     const struct observer_model *worst = NULL;
+    uint64_t executions = models_executions(process->observed);
     for (size_t at = 0; process->observed && at < process->observed->model_count; at++) {
         const struct observer_model *model = &process->observed->models[at];
         int64_t rounds = model->counts.compile_rounds;
         if (rounds >= (findings_is_single_operator(model->name) ? LEAST_OPERATOR_COMPILES
                                                                 : LEAST_COMPILES) &&
+            !has_stopped_compiling(&model->counts, executions) &&
             (!worst || rounds > worst->counts.compile_rounds)) {
             worst = model;
         }

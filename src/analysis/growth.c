@@ -16,6 +16,7 @@ enum {
     /* Copying or loading one buffer takes no more events than this. */
     BURST_GAP_EVENTS = 8,
     CLOSING_ALLOCATIONS = 32,
+    LEAST_SETTLED_EXECUTIONS = 32,
     /* Below this, the samples say little about a rate. */
     LEAST_TIMED_NS = 100 * 1000 * 1000,
     BURST_NS = 1000 * 1000 * 1000,
@@ -208,19 +209,41 @@ static bool is_still_rising(struct analysis_process *process, const struct growt
            (below_peak > series->bytes / 4 && series->first_born < process->list.event / 5);
 }
 
-static uint64_t all_executions(const struct analysis_process *process)
+/* Executions that allocate nothing are no events, so old buffers can look recent. */
+static bool stopped_early(const struct analysis_process *process,
+                          const struct growth_series *series)
 {
-    uint64_t executions = 0;
-    for (size_t at = 0; process->observed && at < process->observed->model_count; at++) {
-        executions += (uint64_t)process->observed->models[at].counts.executions;
+    uint64_t executions = models_executions(process->observed);
+    if (executions < LEAST_SETTLED_EXECUTIONS) {
+        return false;
     }
-    return executions;
+    int last_in_first_half = OBSERVER_MILESTONES - 1 - __builtin_clzll(executions / 2);
+    return series->last_born <= process->observed->milestone_events[last_in_first_half];
+}
+
+/* An arena's chunks are not passes of a loop. findings_arena.c judges what fills them. */
+static bool is_arena(const struct analysis_process *process, const struct growth_series *series)
+{
+    if (!process->observed ||
+        process->file->record.ledgers[series->ledger].kind == FORMAT_KIND_ARRAY) {
+        return false;
+    }
+    bool doubles = series->largest_bytes > series->bytes / 3;
+    for (size_t at = 0; at < process->observed->model_count; at++) {
+        const struct observer_counts *counts = &process->observed->models[at].counts;
+        if (series->bytes / 9 * 8 <= models_arenas_bytes(counts) &&
+            (doubles || (counts->pool_rise_bytes > 0 &&
+                         models_is_largest_chunk(counts, series->largest_bytes)))) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* A loop inside a model, such as over time steps, repeats more often than the model is called. */
 static bool is_within_one_call(struct analysis_process *process, const struct growth_series *series)
 {
-    uint64_t executions = all_executions(process);
+    uint64_t executions = models_executions(process->observed);
     return executions && series->passes > executions && names_site(process, series->site)->module;
 }
 
@@ -247,8 +270,8 @@ static bool is_one_model(const struct analysis_process *process, const struct gr
     uint64_t span = series->last_born - series->first_born;
     uint64_t allocations = process->file->record.ledgers[series->ledger].allocations;
     return series->parameter_bytes &&
-           (span / series->passes < BUSY_EVENTS || series->passes > all_executions(process) ||
-            span < allocations);
+           (span / series->passes < BUSY_EVENTS ||
+            series->passes > models_executions(process->observed) || span < allocations);
 }
 
 /* Pieces that a program collected in order to join them, and did. */
@@ -341,7 +364,8 @@ struct growth growth_find(struct analysis_process *process)
             !was_joined(process, &growth, series) && is_still_rising(process, &growth, series) &&
             !is_one_step(process, series) && !went_on_after_peak(process, series) &&
             !is_within_one_call(process, series) && !is_only_loading(process, series) &&
-            !was_one_burst(process, series);
+            !was_one_burst(process, series) && !stopped_early(process, series) &&
+            !is_arena(process, series);
     }
     return growth;
 }

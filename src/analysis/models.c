@@ -28,6 +28,39 @@ int64_t models_peak_bytes(const struct observer_counts *counts)
                                                                : counts->peak_block_bytes;
 }
 
+/* An arena's chunks run ahead of what fills them. */
+int64_t models_growth_bytes(const struct observer_counts *counts)
+{
+    return counts->pool_rise_bytes > 0 ? counts->pool_rise_bytes : counts->growth_bytes;
+}
+
+uint64_t models_arenas_bytes(const struct observer_counts *counts)
+{
+    int64_t each =
+        counts->pool_reserved_bytes > 0 ? counts->pool_reserved_bytes : counts->pool_in_use_bytes;
+    int64_t bytes;
+    if (__builtin_mul_overflow(each, counts->compiles > 1 ? counts->compiles : 1, &bytes)) {
+        return INT64_MAX;
+    }
+    return bytes > 0 ? (uint64_t)bytes : 0;
+}
+
+/* One execution may also take smaller chunks, and an allocator may round a chunk up. */
+bool models_is_largest_chunk(const struct observer_counts *counts, uint64_t bytes)
+{
+    uint64_t step = (uint64_t)counts->pool_growth_bytes;
+    return counts->pool_growth_bytes > 0 && bytes > step / 2 && bytes <= step + step / 8;
+}
+
+uint64_t models_executions(const struct observer_snapshot *observed)
+{
+    uint64_t executions = 0;
+    for (size_t at = 0; observed && at < observed->model_count; at++) {
+        executions += (uint64_t)observed->models[at].counts.executions;
+    }
+    return executions;
+}
+
 static char *activity(unsigned kind, const char *name, int64_t executions)
 {
     if (kind == MEMTALLY_EVENT_EXECUTE) {

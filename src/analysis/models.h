@@ -10,6 +10,14 @@ void models_read(struct analysis_process *process);
 
 /* The larger of a model's peaks in arrays and in blocks, or MEMTALLY_UNKNOWN. */
 int64_t models_peak_bytes(const struct observer_counts *counts);
+/* What an execution leaves behind, or MEMTALLY_UNKNOWN. */
+int64_t models_growth_bytes(const struct observer_counts *counts);
+/* The most that the arenas of all of a model's loads hold; 0 if it has none. */
+uint64_t models_arenas_bytes(const struct observer_counts *counts);
+/* Whether a block is of the size by which the model's arena grew most. */
+bool models_is_largest_chunk(const struct observer_counts *counts, uint64_t bytes);
+/* Of all models. `observed` may be NULL. */
+uint64_t models_executions(const struct observer_snapshot *observed);
 
 /* These return unescaped text, which the caller frees, or NULL if there is nothing to say. */
 

@@ -25,6 +25,10 @@ static void add_to(int64_t *sum, int64_t more)
 
 void counts_add(struct observer_counts *sum, const struct observer_counts *more)
 {
+    if (more->compiles > 0 && (!sum->compiles || more->first_compile_at < sum->first_compile_at)) {
+        sum->first_compile_at = more->first_compile_at > 0 ? more->first_compile_at : 0;
+    }
+    raise_to(&sum->last_compile_at, more->last_compile_at);
     add_to(&sum->compiles, more->compiles);
     add_to(&sum->compile_rounds, more->compile_rounds);
     add_to(&sum->executions, more->executions);
@@ -32,6 +36,7 @@ void counts_add(struct observer_counts *sum, const struct observer_counts *more)
     raise_to(&sum->peak_array_bytes, more->peak_array_bytes);
     raise_to(&sum->peak_block_bytes, more->peak_block_bytes);
     raise_to(&sum->growth_bytes, more->growth_bytes);
+    raise_to(&sum->pool_rise_bytes, more->pool_rise_bytes);
     if (more->pool_reserved_bytes > sum->pool_reserved_bytes) {
         sum->pool_reserved_bytes = more->pool_reserved_bytes;
         sum->pool_in_use_bytes = more->pool_in_use_bytes;

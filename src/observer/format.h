@@ -31,6 +31,7 @@ enum {
     OBSERVER_HISTORY_LENGTH = 128,
     OBSERVER_HISTORY_LEAST_NS = 10000000,
     OBSERVER_FIRST_CELLS = 128,
+    OBSERVER_MILESTONES = 64,
     OBSERVER_SECTION_BYTES = 14 * FORMAT_BLOCK_BYTES,
 };
 
@@ -51,9 +52,18 @@ struct observer_counts {
     int64_t pool_growth_execution;
     /* Compiles, with those that no execution came between counted as one. */
     int64_t compile_rounds;
-    int64_t executions_at_last_compile;
-    int64_t reserved[2];
+    /* How many executions the process had begun, of any model, at the first and last compile. */
+    int64_t first_compile_at;
+    int64_t last_compile_at;
+    /* What each execution adds to a pool that keeps filling at one rate; otherwise 0. */
+    int64_t pool_rise_bytes;
 };
+
+/* The best figure for how full the pool is. */
+static inline int64_t counts_arena_bytes(const struct observer_counts *counts)
+{
+    return counts->pool_in_use_bytes >= 0 ? counts->pool_in_use_bytes : counts->pool_reserved_bytes;
+}
 
 struct observer_load {
     /* The change that moved `counts` to the model's row, or FORMAT_NEVER. */
@@ -62,6 +72,7 @@ struct observer_load {
     int64_t weight; /* 0 unless it was chosen */
     int64_t remaining_bytes;
     struct observer_counts counts;
+    int64_t executions_at_last_compile;
 };
 
 struct observer_span {
@@ -170,7 +181,9 @@ struct observer_header {
     uint64_t reserved[8];
     struct observer_losses losses[2];
     struct observer_labels labels[2];
-    unsigned char reserved_bytes[3040];
+    /* The record's last event when the process began its execution number 2 to the index. */
+    uint64_t milestone_events[OBSERVER_MILESTONES];
+    unsigned char reserved_bytes[2528];
 };
 
 struct observer_section {

@@ -8,5 +8,7 @@
  * now, so that a process that never opens a span still ends with its release and tags.
  */
 void observer_join_record(struct record *record);
+/* Call with the lock held just before a record closes. */
+void observer_leave_record(struct record *record);
 
 #endif

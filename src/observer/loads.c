@@ -21,10 +21,26 @@ struct observer_cell *load_attach(struct observer *observer, struct memtally_mod
         .counts = counts_none(),
     };
     memcpy(cell->name, model->name, sizeof cell->name);
-    cell_state(cell)->load = (struct load_state){.holders = 1};
+    cell_state(cell)->load =
+        (struct load_state){.holders = 1, .share.bytes_per_execution = MEMTALLY_UNKNOWN};
     cell_publish(observer, cell);
     model->process_id = observer->section->header.process_id;
     return model->cell = cell;
+}
+
+/* Sessions that are made together, with nothing run or unloaded between, are one round. */
+void load_count_compile(struct observer *observer, struct observer_cell *load)
+{
+    struct observer_counts *counts = &load->load.counts;
+    if (counts->compiles) {
+        counts->compile_rounds += counts->executions != load->load.executions_at_last_compile;
+    } else {
+        counts->compile_rounds += observer->last_load_at != observer->executions;
+        counts->first_compile_at = observer->last_load_at = observer->executions;
+    }
+    load->load.executions_at_last_compile = counts->executions;
+    counts->last_compile_at = observer->executions;
+    counts->compiles++;
 }
 
 static struct observer_row *find_or_add_row(struct observer *observer, const char *name)
@@ -59,6 +75,7 @@ void load_retire(struct observer *observer, struct observer_cell *load)
     }
     observer_commit(observer);
     cell_free(observer, load);
+    observer->last_load_at = MEMTALLY_UNKNOWN;
 }
 
 /* A model that finds no room is a gap and not an error. Its spans try again. */

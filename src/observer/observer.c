@@ -65,6 +65,7 @@ static void set_up(struct record *record, struct observer_section *section,
         (struct observer_reading){MEMTALLY_UNKNOWN, MEMTALLY_UNKNOWN, MEMTALLY_UNKNOWN};
     observer->segments[observer->segment_count++] = section->cells;
     observer->history_least_ns = OBSERVER_HISTORY_LEAST_NS;
+    observer->last_load_at = MEMTALLY_UNKNOWN;
     observer->ids = os_random();
     /* So that a key from before a fork or a stop matches no span of this record. */
     observer->serial = observer_draw(&observer->ids) >> (64 - CELL_SERIAL_BITS + 2);

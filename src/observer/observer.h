@@ -7,8 +7,10 @@
 
 #include <string.h>
 
+#include "observer/arenas.h"
 #include "observer/clock.h"
 #include "observer/figures.h"
+#include "observer/owners.h"
 #include "observer/settings.h"
 #include "process/process.h"
 
@@ -19,6 +21,7 @@ struct span_state {
     struct observer_cell *older;
     struct observer_cell *newer;
     struct observer_cell *load;
+    const void *thread;
     /* The most bytes while this was the newest open span, and in newer ones that have ended. */
     uint64_t high_water[OBSERVER_SUMS];
     uint64_t first_record_event;
@@ -30,9 +33,10 @@ struct load_state {
     /* Open spans, and one for the memtally_model. */
     uint64_t holders;
     int64_t finished_executions;
-    /* Tracked bytes after warming up, and the sum of each later execution's net change. */
+    /* Tracked bytes after warming up. */
     uint64_t warm_bytes;
-    uint64_t net_bytes;
+    struct owners_share share;
+    struct arena_trend arena;
 };
 
 struct __attribute__((may_alias)) cell_state {
@@ -76,6 +80,11 @@ struct observer {
     struct observer_cell *newest_span;
     /* The record's last event when the high water was taken. */
     uint64_t folded_record_event;
+    /* Of all models. */
+    int64_t executions;
+    /* That count at the last load's first compile, or MEMTALLY_UNKNOWN after an unload. */
+    int64_t last_load_at;
+    struct owners_log owners;
     /* A phase is sampled when a draw is below this. */
     uint64_t phase_threshold;
     /* Two streams, so that a seed repeats the choices and not the ids. */
@@ -262,6 +271,7 @@ struct observer *reading_refresh(struct observer *observer, bool for_event);
 
 /* Gives the model a cell in this record, as a new load. NULL at the limit. */
 struct observer_cell *load_attach(struct observer *observer, struct memtally_model *model);
+void load_count_compile(struct observer *observer, struct observer_cell *load);
 /* Call when the last holder lets go. */
 void load_retire(struct observer *observer, struct observer_cell *load);
 

@@ -246,6 +246,8 @@ static void list_models(const struct source *source, struct observer_snapshot *s
         }
     }
     join_models_by_name(snapshot);
+    memcpy(snapshot->milestone_events, source->section->header.milestone_events,
+           sizeof snapshot->milestone_events);
     bool covers_arrays = figures_cover_arrays(source->header);
     bool covers_blocks = figures_cover_blocks(source->header);
     for (size_t at = 0; at < snapshot->model_count; at++) {

@@ -39,6 +39,8 @@ struct observer_snapshot {
     /* One for each name, loaded or not, in order of name. */
     struct observer_model *models;
     size_t model_count;
+    /* As in the header: 0 for one that has not been reached. */
+    uint64_t milestone_events[OBSERVER_MILESTONES];
     /* Oldest first. Once the process has ended, the final counts of chosen loads follow. */
     struct observer_queued *events;
     size_t event_count;

@@ -3,9 +3,6 @@
 
 #include "support/interface.h"
 
-/* Allocators and caches fill during the first executions, which is not growth. */
-enum { WARM_UP_EXECUTIONS = 2 };
-
 /*
  * Gives what the sums reached since the last edge to the newest open span. A span's peak is then
  * the most of its own high water and that of the newer ones, so an edge need not visit them all.
@@ -15,6 +12,9 @@ static inline void fold_high_water(struct observer *observer)
     struct record *record = observer->record;
     if (record->commit == observer->folded_record_event) {
         return;
+    }
+    if (observer->newest_span) {
+        owners_note_events(observer, observer->folded_record_event);
     }
     observer->folded_record_event = record->commit;
     for (unsigned sum = 0; sum < OBSERVER_SUMS; sum++) {
@@ -39,6 +39,7 @@ static inline int64_t open_span(struct observer *observer, struct observer_cell 
     cell_state(cell)->span = (struct span_state){
         .older = observer->newest_span,
         .load = load,
+        .thread = os_thread(),
         .high_water = {(uint64_t)before.array_bytes, (uint64_t)before.block_bytes},
         .first_record_event = observer->record->commit,
         .resident_peak_bytes = observer->reading.resident_peak_bytes,
@@ -64,6 +65,16 @@ static inline int64_t execution_weight(const struct observer *observer,
     return load->weight && every && load->counts.executions % every == 0 ? load->weight * every : 0;
 }
 
+static inline void count_execution(struct observer *observer, struct observer_counts *counts)
+{
+    uint64_t number = (uint64_t)++observer->executions;
+    if (!(number & (number - 1))) {
+        observer->section->header.milestone_events[__builtin_ctzll(number)] =
+            observer->record->commit;
+    }
+    counts->executions++;
+}
+
 static inline int64_t begin_for_model(memtally_model *model, enum memtally_event_kind kind)
 {
     int error = MEMTALLY_ERROR_ARGUMENT;
@@ -83,11 +94,10 @@ static inline int64_t begin_for_model(memtally_model *model, enum memtally_event
     bool is_first = !counts->executions && !counts->compiles;
     bool is_compile = kind == MEMTALLY_EVENT_COMPILE;
     if (is_compile) {
-        counts->compile_rounds +=
-            !counts->compiles || counts->executions != counts->executions_at_last_compile;
-        counts->executions_at_last_compile = counts->executions;
+        load_count_compile(observer, load);
+    } else {
+        count_execution(observer, counts);
     }
-    ++*(is_compile ? &counts->compiles : &counts->executions);
     cell_state(load)->load.holders++;
     cell->kind = kind;
     cell->span.load = cell_key(load);
@@ -146,12 +156,8 @@ static void find_peaks(const struct observer_cell *cell, struct span_state *stat
     }
 }
 
-/*
- * Growth is what executions leave behind and nobody frees later. What they leave would alone blame
- * a training step for its activations; what the process gains would blame one model for another.
- */
-static inline void note_growth(const struct observer *observer, const struct observer_cell *cell,
-                               struct observer_cell *load)
+/* Growth is what executions made and nobody has freed, up to what the whole process has gained. */
+static inline void note_growth(struct observer *observer, struct observer_cell *load)
 {
     struct load_state *state = &cell_state(load)->load;
     uint64_t tracked = observer_tracked_bytes(observer);
@@ -160,12 +166,13 @@ static inline void note_growth(const struct observer *observer, const struct obs
         state->warm_bytes = tracked;
         return;
     }
-    state->net_bytes +=
-        tracked - (uint64_t)cell->span.before.array_bytes - (uint64_t)cell->span.before.block_bytes;
-    int64_t left = (int64_t)state->net_bytes;
     int64_t gained = (int64_t)(tracked - state->warm_bytes);
-    int64_t growth = gained < left ? gained : left;
-    load->load.counts.growth_bytes = growth > 0 ? growth / counted : 0;
+    int64_t growth = 0;
+    if (gained > 0 && (state->share.has_stretches || state->share.has_rival)) {
+        int64_t own = owners_bytes_per_execution(observer, load);
+        growth = own < gained / counted ? own : gained / counted;
+    }
+    load->load.counts.growth_bytes = growth;
 }
 
 static inline struct span_peaks account(struct observer *observer, struct observer_cell *cell,
@@ -186,7 +193,7 @@ static inline struct span_peaks account(struct observer *observer, struct observ
         raise_to(&counts->peak_array_bytes, peaks.bytes[RECORD_SUM_ARRAYS]);
         raise_to(&counts->peak_block_bytes, peaks.bytes[RECORD_SUM_BLOCKS]);
         if (cell->kind == MEMTALLY_EVENT_EXECUTE) {
-            note_growth(observer, cell, state->load);
+            note_growth(observer, state->load);
         }
     }
     if (result) {
@@ -286,6 +293,9 @@ int memtally_span_report_pool(int64_t span, const struct memtally_pool *pool)
         }
         counts->pool_reserved_bytes = pool->reserved_bytes;
         counts->pool_in_use_bytes = pool->in_use_bytes;
+        if (cell->kind == MEMTALLY_EVENT_EXECUTE) {
+            arena_follow(&cell_state(load)->load.arena, counts, counts_arena_bytes(counts));
+        }
     }
     observer_unlock(observer);
     return load ? MEMTALLY_OK : MEMTALLY_ERROR_ARGUMENT;

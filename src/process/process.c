@@ -215,6 +215,7 @@ void process_stop(void)
     if (!self->permanent) {
         if (record->header) {
             mark_closed(record);
+            observer_leave_record(record);
             record_close(record);
         }
         self->started = false;

@@ -27,7 +27,7 @@ static json_t *model_json(const struct observer_model *model)
         {"peak_bytes", models_peak_bytes(counts)},
         {"peak_array_bytes", counts->peak_array_bytes},
         {"peak_block_bytes", counts->peak_block_bytes},
-        {"growth_bytes_per_execution", counts->growth_bytes},
+        {"growth_bytes_per_execution", models_growth_bytes(counts)},
         {"pool_in_use_bytes", counts->pool_in_use_bytes},
         {"pool_reserved_bytes", counts->pool_reserved_bytes},
         {"pool_growth_bytes", counts->pool_growth_bytes},

@@ -72,7 +72,7 @@ static void write_table(const struct layout *layout, const struct analysis *anal
         layout_cell(&table, "%" PRId64, counts->executions);
         layout_cell(&table, "%" PRId64, counts->failures);
         add_size_if_known(&table, models_peak_bytes(counts));
-        add_size_if_known(&table, counts->growth_bytes);
+        add_size_if_known(&table, models_growth_bytes(counts));
         add_size_if_known(&table, counts->pool_reserved_bytes);
         add_size_if_known(&table, counts->pool_in_use_bytes);
     }

@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from harness import MIB, PROGRAMS, ROOT
+from harness import KIB, MIB, PROGRAMS, ROOT
 
 LOG_ALL = {"MEMTALLY_OBSERVER_SAMPLE_LOADS": "1", "MEMTALLY_OBSERVER_SAMPLE_EXECUTIONS": "1"}
 PRELUDE = """
@@ -161,3 +161,97 @@ def test_names_and_a_session_from_before_start(box):
     assert counts(process) == {"negate": (0, 1, 0)} | dict.fromkeys(names.values(), (1, 0, 0))
     (early,) = (model for model in process["models"] if model["name"] == "negate")
     assert early["pool_reserved_bytes"] is None
+
+
+SERVER = """
+import collections, random
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 1
+def load():
+    return onnxruntime.InferenceSession("negate.onnx", options)
+random.seed(1)
+batch, kept = rows(256), []
+"""
+
+
+def serve(box, source):
+    return box.killed_python(PRELUDE + SERVER + source)
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("for n in range(1000): kept.append(session.run(None, batch))", 256 * KIB),
+        ("for n in range(2100): kept.append(session.run(None, batch))", 256 * KIB),
+        ("for n in range(40): kept.append(session.run(None, rows(4096)))", 4 * MIB),
+        (
+            "for n in range(600): kept.append(session.run(None, rows(random.randint(1, 511))))",
+            256 * KIB,
+        ),
+        ("for n in range(2000): kept[n // 8 :] = [session.run(None, batch)]", 32 * KIB),
+        ("for n in range(3000): kept[max(n - 2600, 0) :] = [session.run(None, batch)]", 256 * KIB),
+        (
+            "options.enable_cpu_mem_arena = False; session = load()\n"
+            "for n in range(300): kept.append(session.run(None, batch))",
+            256 * KIB,
+        ),
+    ],
+    ids=["plain", "long", "large", "ragged", "one in eight", "late", "no arena"],
+)
+def test_kept_outputs_are_found_in_the_arena(box, source, expected):
+    report = serve(box, "session = load()\n" + source)
+    (finding,) = report["findings"]
+    assert (finding["kind"], finding["line"]) == ("growth", box.line_of("session.run"))
+    assert "execution of negate" in finding["headline"]
+    assert "keeps the outputs" in finding["fix"]
+    assert finding["bytes_per_pass"] == pytest.approx(expected, rel=0.1)
+    (model,) = only_process(report)["models"]
+    assert model["growth_bytes_per_execution"] == finding["bytes_per_pass"]
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        "[1 << n // 10 for n in range(170)]",
+        "[256] * 100 + [1 << 16] + [256] * 5",
+        "[1 << n for n in range(9, 18)] + [256] * 20",
+        "[256 * n for n in range(1, 129)] + [256] * 300",
+        "[random.randint(1, 1 << 15) for n in range(100)]",
+    ],
+    ids=["buckets", "one large batch", "doubling", "a ramp", "ragged"],
+)
+def test_an_arena_that_grows_and_stays_is_healthy(box, counts):
+    report = serve(box, f"session = load()\nfor n in {counts}: session.run(None, rows(n))")
+    assert only_process(report)["models"][0]["pool_reserved_bytes"] >= 32 * MIB
+    assert report["findings"] == []
+
+
+def test_a_full_cache_of_outputs_is_healthy(box):
+    source = """
+session, kept = load(), collections.deque(maxlen=200)
+for n in range(1000): kept.append(session.run(None, batch))
+"""
+    assert serve(box, source)["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("warm_up", "requests"), [("", 800), ("", 40), ("; kept[-1].run(None, batch)", 800)]
+)
+def test_a_pool_of_sessions_is_healthy(box, warm_up, requests):
+    source = f"""
+for n in range(8): kept.append(load()){warm_up}
+for n in range({requests}): kept[n % 8].run(None, batch)
+"""
+    report = serve(box, source)
+    assert report["findings"] == []
+    assert not [g for g in report["groups"] if g["growth"] and g["kind"] == "heap"]
+
+
+@pytest.mark.parametrize("keep", ["kept.append(load())", "kept = [load()]"])
+def test_a_session_for_every_few_requests_is_found(box, keep):
+    source = f"""
+for n in range(10):
+    {keep}
+    for _ in range(100): kept[-1].run(None, batch)
+"""
+    assert [f["cause"] for f in serve(box, source)["findings"]] == ["repeated_compiles"]

@@ -75,6 +75,59 @@ static void growth_is_what_a_model_leaves_for_good(void **state)
     memtally_model_close(training);
 }
 
+static void leave_buffer(memtally_model *model, uint64_t address, uint64_t bytes)
+{
+    int64_t span = memtally_execute_begin(model);
+    memtally_track(memtally_ledger("cpu", MEMTALLY_ARRAY), address, bytes, NULL);
+    memtally_span_end(span, NULL);
+}
+
+static void growth_stays_exact_over_long_runs_and_reloads(void **state)
+{
+    (void)state;
+    memtally_model *inner = open_model("inner");
+    memtally_model *outer = open_model("outer");
+    memtally_model *tidy = NULL;
+    for (uint64_t step = 0; step < 20000; step++) {
+        if (step % 100 == 0) {
+            memtally_model_close(tidy);
+            tidy = open_model("tidy");
+        }
+        leave_buffer(tidy, 1, 5000);
+        int64_t span = memtally_execute_begin(outer);
+        leave_buffer(inner, 100 + 2 * step, 1000);
+        memtally_track(memtally_ledger("cpu", MEMTALLY_ARRAY), 101 + 2 * step, 30, NULL);
+        memtally_span_end(span, NULL);
+    }
+    struct observer_snapshot *snapshot = read_as_dead();
+    assert_int_equal(snapshot->models[0].counts.growth_bytes, 1000);
+    assert_int_equal(snapshot->models[1].counts.growth_bytes, 30);
+    assert_int_equal(snapshot->models[2].counts.growth_bytes, 0);
+    observer_snapshot_free(snapshot);
+    memtally_model_close(inner);
+    memtally_model_close(outer);
+    memtally_model_close(tidy);
+}
+
+static void a_pool_rises_only_while_its_use_does(void **state)
+{
+    (void)state;
+    memtally_model *model = open_model("net");
+    for (int64_t step = 1; step <= 200; step++) {
+        int64_t in_use = 50000 + 1000 * (step < 100 ? step : 100);
+        int64_t span = memtally_execute_begin(model);
+        memtally_span_report_pool(
+            span, &(struct memtally_pool){sizeof(struct memtally_pool), in_use, 1 << 20});
+        memtally_span_end(span, NULL);
+        if (step % 100 == 0) {
+            struct observer_snapshot *snapshot = read_as_dead();
+            assert_int_equal(snapshot->models[0].counts.pool_rise_bytes, step == 100 ? 1000 : 0);
+            observer_snapshot_free(snapshot);
+        }
+    }
+    memtally_model_close(model);
+}
+
 static void the_history_keeps_the_longest_spans(void **state)
 {
     (void)state;
@@ -307,6 +360,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         OBSERVER_TEST(overlapping_spans_match_a_plain_count),
         OBSERVER_TEST(growth_is_what_a_model_leaves_for_good),
+        OBSERVER_TEST(growth_stays_exact_over_long_runs_and_reloads),
+        OBSERVER_TEST(a_pool_rises_only_while_its_use_does),
         OBSERVER_TEST(the_history_keeps_the_longest_spans),
         OBSERVER_TEST(loading_for_ever_takes_no_more_room_and_loses_no_count),
         OBSERVER_TEST(open_spans_are_refused_only_past_the_limit),
