@@ -59,7 +59,8 @@ static bool rises_steadily(const struct window *window)
 }
 
 /* Imports leave blocks, such as object arenas. Larger ones than those are mostly untouched. */
-static bool includes_imports(struct analysis_process *process, const struct window *window)
+static bool includes_imports(struct analysis_process *process, const struct window *window,
+                             unsigned one_part_in)
 {
     uint64_t bytes = 0;
     for (size_t at = 0; at < process->list.count; at++) {
@@ -70,7 +71,7 @@ static bool includes_imports(struct analysis_process *process, const struct wind
             bytes += bytes_min(buffer->bytes, MIB);
         }
     }
-    return bytes > rise_between(window->ends, &window->ends[STRETCHES]) / 32;
+    return bytes > rise_between(window->ends, &window->ends[STRETCHES]) / one_part_in;
 }
 
 /* Checkpointing calls each layer as a model of its own, so the sum says little of the steps. */
@@ -113,16 +114,18 @@ static bool is_past_warm_up(struct analysis_process *process, const struct windo
             return false;
         }
     }
-    return arrays > events / 4 && !includes_imports(process, window);
+    return arrays > events / 4 && !includes_imports(process, window, 32);
 }
 
-/* Running out proves nothing if it was on a GPU, or in one step much larger than the rise. */
-static bool used_up_memory(const struct analysis_process *process, const struct window *window)
+/* Running out proves nothing if it was on a GPU, in one step much larger than the rise, or after
+ * imports that were most of the rise. */
+static bool used_up_memory(struct analysis_process *process, const struct window *window)
 {
     const struct analysis_failure *failure = &process->failure;
     uint64_t rise = rise_between(window->ends, &window->ends[STRETCHES]);
     return process->verdict.oom >= JOB_OOM_LIKELY && rise > process->host.peak_resident_bytes / 2 &&
-           (!failure->fatal || (parts_is_host_device(failure->device) && failure->bytes < rise));
+           (!failure->fatal || (parts_is_host_device(failure->device) && failure->bytes < rise)) &&
+           !includes_imports(process, window, 12);
 }
 
 static bool is_compiling(const struct analysis_process *process)

@@ -12,9 +12,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 CPYTHON = """
-    atexit code ctypes exceptions faulthandler fork1 frame gc generators import importlib mmap os
-    posix resource signal subprocess sys thread threading threading_local threadsignals
-    tracemalloc wait3 wait4 weakref
+    atexit code concurrent_futures ctypes exceptions faulthandler fork1 frame gc generators import
+    importlib mmap os posix resource signal subprocess sys thread threading threading_local
+    threadsignals tracemalloc wait3 wait4 weakref
 """
 NUMPY = """
     _core.tests.test_multiarray _core.tests.test_mem_policy _core.tests.test_memmap
