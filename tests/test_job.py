@@ -267,6 +267,48 @@ def test_a_failed_allocation_is_confirmed_with_its_limit(box):
     assert sole_host(report)["parts"]["heap"] > 250 * MIB
 
 
+@pytest.mark.parametrize(
+    ("name", "field", "kind", "where"),
+    [("AS", "VmSize", "address_space", "ulimit -v"), ("DATA", "VmData", "data", "ulimit -d")],
+)
+@pytest.mark.parametrize("room", [50 * MIB, 1 << 44], ids=["tightest", "looser than the machine"])
+def test_a_limit_set_just_before_a_failure_is_the_one_named(box, name, field, kind, where, room):
+    source = f"""
+        import resource
+        used = int(open("/proc/self/status").read().split("{field}:")[1].split()[0]) * 1024
+        print(used + {room}, flush=True)
+        resource.setrlimit(resource.RLIMIT_{name}, (used + {room},) * 2)
+        bytearray(2 * {room})
+    """
+    result = box.python(source, status=1)
+    report = box.report()
+    limit = report["job"]["limit"]
+    assert (limit["kind"], limit["where"], limit["bytes"]) == (kind, where, int(result.stdout))
+    assert near(limit["remaining_bytes"], room / MIB, 2)
+    assert where in report["end"]["evidence"][1]
+
+
+def test_a_failure_is_not_put_down_to_another_process_limit(box):
+    script = box.script("""
+        import os, resource, sys
+        if not os.fork():
+            sys.stdin.readline()
+            bytearray(1 << 60)
+        kept = b"x" * (30 << 20)
+        resource.setrlimit(resource.RLIMIT_AS, (200 << 20,) * 2)
+        print(flush=True)
+        os.wait()
+        sys.exit(1)
+    """)
+    with started(box, sys.executable, script, stderr=subprocess.DEVNULL) as run:
+        run.stdout.readline()
+        eventually(lambda: (box.report()["job"]["limit"] or {}).get("kind") == "address_space")
+        run.communicate("\n")
+    end = box.report()["end"]
+    assert end["oom"] == "confirmed"
+    assert "ulimit" not in " ".join(end["evidence"])
+
+
 def test_a_program_can_ask_what_remains_and_which_limit_binds(box):
     result = box.execute("prlimit", f"--as={300 * MIB}", HOG, "limit", "reserve=100", "limit")
     before, after = [line.split(maxsplit=3) for line in result.stdout.splitlines()]

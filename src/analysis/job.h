@@ -14,6 +14,8 @@ struct job_verdict {
     enum job_oom oom;
     char **evidence; /* one sentence each */
     size_t evidence_count;
+    /* The limit that a failed allocation met. Its kind is 0 if there is none to name. */
+    struct watch_limit limit;
 };
 
 enum job_part {
@@ -51,7 +53,7 @@ struct job {
     struct job_verdict verdict;
     /* The most that the processes held at once, with shared pages counted once. */
     uint64_t peak_resident_bytes;
-    /* The tightest limit when the run ended, or now; or NULL. */
+    /* The limit that ended the run, or else the tightest at its end or now; or NULL. */
     const struct watch_limit *limit;
 };
 

@@ -1,6 +1,7 @@
 /* Whether running out of memory is what ended a process, and a run. */
 #include <inttypes.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -207,6 +208,26 @@ static enum job_oom judge_bus_error(const struct inquest *inquest)
     return JOB_OOM_LIKELY;
 }
 
+/* A limit of the process's own refuses what does not fit, even if another has less room. */
+static struct watch_limit limit_at_failure(const struct analysis_process *process)
+{
+    struct watch_limit shared =
+        process->watched ? process->watched->before_failure_limit : (struct watch_limit){0};
+    const struct format_mark *mark =
+        process->file ? &process->file->record.marks[FORMAT_MARK_FAILURE] : NULL;
+    const char *where = mark ? os_process_limit_where(mark->limit_kind) : NULL;
+    if (!where || (is_known(&shared) &&
+                   mark->remaining_bytes > bytes_max(mark->bytes, shared.remaining_bytes))) {
+        return shared;
+    }
+    struct watch_limit own = {.monotonic_ns = mark->monotonic_ns,
+                              .remaining_bytes = mark->remaining_bytes,
+                              .limit_bytes = mark->limit_bytes,
+                              .kind = mark->limit_kind};
+    snprintf(own.where, sizeof own.where, "%s", where);
+    return own;
+}
+
 static enum job_oom judge_failure(const struct inquest *inquest)
 {
     const struct analysis_failure *failure = &inquest->process->failure;
@@ -222,9 +243,9 @@ static enum job_oom judge_failure(const struct inquest *inquest)
     TESTIFY(inquest->verdict, "An allocation of %s failed on %s, and the process %s.",
             failure->bytes == FORMAT_UNKNOWN ? "unknown size" : text_size(failure->bytes, size),
             failure->device, outcome);
-    const struct reader_watched *watched = inquest->process->watched;
-    if (watched && parts_is_host_device(failure->device)) {
-        testify_to_limit(inquest->verdict, &watched->before_failure_limit);
+    if (parts_is_host_device(failure->device)) {
+        inquest->verdict->limit = limit_at_failure(inquest->process);
+        testify_to_limit(inquest->verdict, &inquest->verdict->limit);
     }
     if (!failure->fatal) {
         return JOB_OOM_UNKNOWN;
@@ -356,6 +377,10 @@ void job_judge(struct analysis *analysis)
     if (!victim) {
         job->verdict.oom = JOB_OOM_UNKNOWN;
         return;
+    }
+    if (victim->failure.fatal && is_known(&victim->verdict.limit) &&
+        analysis_ended_badly(&analysis->end)) {
+        job->limit = &victim->verdict.limit;
     }
     job->verdict.oom = victim == job->command ? victim->verdict.oom : pass_up(analysis, victim);
     if (victim != job->command) {

@@ -7,6 +7,7 @@
 #define MEMTALLY_OS_LIMITS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "record/format.h"
@@ -43,6 +44,17 @@ struct os_remaining {
 
 /* Unless `thorough`, it may overlook a limit that was first set in the last second. */
 void os_remaining_memory(struct os_remaining *remaining, bool thorough);
+
+/* Tightens `remaining` by `ulimit -v` and `ulimit -d`, where the platform enforces them. */
+void os_add_process_limits(struct os_remaining *remaining);
+
+/* Where one of those two is set; NULL for any other kind. */
+static inline const char *os_process_limit_where(uint32_t kind)
+{
+    return kind == OS_LIMIT_ADDRESS_SPACE ? "ulimit -v"
+           : kind == OS_LIMIT_DATA        ? "ulimit -d"
+                                          : NULL;
+}
 
 /* For os_memory_is_steady. All zeros stands for no reading. */
 struct os_memory_trace {

@@ -218,10 +218,12 @@ struct format_mark {
     format_ref site;
     format_ref shape;
     uint32_t ledger;
-    uint32_t reserved;
+    uint32_t limit_kind; /* enum os_limit_kind; 0 if the process had no limit of its own */
     struct format_resident resident;
     struct format_pool pool; /* the ledger's, at a failure */
-    uint64_t reserved_words[2];
+    /* At a failure, the tightest of the limits that are set on this process alone. */
+    uint64_t limit_bytes;
+    uint64_t remaining_bytes;
 };
 
 /* Text fields end in a zero byte. */

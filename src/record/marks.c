@@ -1,7 +1,18 @@
 /* Events that change no buffer, but pin the list of those alive. */
 #include <errno.h>
 
+#include "os/limits.h"
 #include "record/internal.h"
+
+/* A limit may have been set a moment ago, so that no supervisor has seen it. */
+static void note_own_limit(struct format_mark *mark)
+{
+    struct os_remaining own = {.bytes = FORMAT_UNKNOWN, .limit_bytes = FORMAT_UNKNOWN};
+    os_add_process_limits(&own);
+    mark->limit_kind = own.kind;
+    mark->limit_bytes = own.limit_bytes;
+    mark->remaining_bytes = own.bytes;
+}
 
 static void mark_now(struct record *record, enum format_mark_kind kind,
                      const struct record_buffer *request)
@@ -19,6 +30,7 @@ static void mark_now(struct record *record, enum format_mark_kind kind,
         mark->shape = request->shape;
         mark->ledger = request->ledger;
         mark->pool = record->header->ledgers[request->ledger].pool;
+        note_own_limit(mark);
     }
     commit(record, event);
     keeper_move(record, keeper, event);

@@ -164,7 +164,13 @@ void sample_note_failure(const struct supervisor *supervisor, struct watched *pr
     if (failure != process->failure_event && process->sample.monotonic_ns) {
         PUBLISH(process->entry, before_failure, process->sample);
         struct watch_limit limit = *PUBLISHED(supervisor->header, limit);
-        limit.remaining_bytes = bytes_min(limit.remaining_bytes, supervisor->point.remaining_bytes);
+        uint64_t remaining = supervisor->point.remaining_bytes;
+        /* That one may be another process's. The failure mark has this one's own. */
+        if (os_process_limit_where(limit.kind)) {
+            limit = supervisor->pressure.limits[0];
+            remaining = supervisor->pressure.remaining_bytes;
+        }
+        limit.remaining_bytes = bytes_min(limit.remaining_bytes, remaining);
         process->entry->before_failure_limit = limit;
     }
     process->failure_event = failure;

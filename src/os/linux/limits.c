@@ -200,8 +200,14 @@ static void add_resource_limits(const char *root, uint32_t pid, struct os_remain
     uint64_t data = proc_field(text, "Max data size");
     cgroup_read_process_file(root, pid, "status", text, sizeof text);
     tighten(remaining, OS_LIMIT_ADDRESS_SPACE, address_space, proc_field(text, "VmSize:"),
-            "ulimit -v");
-    tighten(remaining, OS_LIMIT_DATA, data, proc_field(text, "VmData:"), "ulimit -d");
+            os_process_limit_where(OS_LIMIT_ADDRESS_SPACE));
+    tighten(remaining, OS_LIMIT_DATA, data, proc_field(text, "VmData:"),
+            os_process_limit_where(OS_LIMIT_DATA));
+}
+
+void os_add_process_limits(struct os_remaining *remaining)
+{
+    add_resource_limits("", 0, remaining);
 }
 
 void limits_add_own(const char *root, uint32_t pid, struct os_remaining *remaining)

@@ -63,6 +63,11 @@ bool os_memory_is_steady(struct os_memory_trace *trace)
     return false;
 }
 
+void os_add_process_limits(struct os_remaining *remaining)
+{
+    (void)remaining;
+}
+
 void os_remaining_memory(struct os_remaining *remaining, bool thorough)
 {
     (void)thorough;
