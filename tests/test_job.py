@@ -150,6 +150,93 @@ def test_pages_shared_by_fork_or_mapping_count_once(box):
     assert [process["end"]["status"] for process in report["processes"]] == [0] * 4
 
 
+FILLED_BY_A_WORKER = """
+    import mmap, os, sys
+    def filled(mib, holes=0):
+        file = os.memfd_create("batch")
+        os.ftruncate(file, (mib + holes) << 20)
+        if not os.fork():
+            for _ in range(mib): os.write(file, b"x" * (1 << 20))
+            os._exit(0)
+        os.wait()
+        return file
+    def say(*files):
+        print(os.getpid(), sum(os.fstat(file).st_blocks * 512 for file in files), flush=True)
+"""
+
+
+@pytest.mark.parametrize("touched", [0, 20, 60])
+def test_shared_memory_that_is_mapped_counts_once_whether_touched_or_not(box, touched):
+    source = f"""
+    file, gone, empty = filled(60), filled(10), filled(0, holes=200)
+    mmap.mmap(gone, 0).close()
+    kept = [mmap.mmap(file, 0), mmap.mmap(file, 30 << 20, offset=30 << 20), mmap.mmap(empty, 0)]
+    for at in range(0, {touched} << 20, 4096): kept[0][at]
+    say(file, empty)
+    os.kill(os.getpid(), 9)
+    """
+    pid, truth = map(int, box.python(FILLED_BY_A_WORKER + source, status=-9).stdout.split())
+    report = box.report()
+    host = process_of(report, pid)["host"]
+    assert sum(host["parts"].values()) == host["resident_bytes"]
+    assert near(host["parts"]["shared"] + host["untouched_shared_bytes"], truth / MIB)
+    assert report["job"]["peak_resident_bytes"] >= truth + host["parts"]["mapped_files"]
+    assert report["job"]["peak_resident_bytes"] < truth + 30 * MIB
+    assert touched or "60.0 MiB of shared memory" in box.memtally("report").stdout
+
+
+def test_untouched_shared_memory_of_several_processes_counts_once_in_the_timeline(box):
+    source = """
+    common = filled(60)
+    for touches in (False, True):
+        if not os.fork():
+            own = filled(30)
+            kept = [mmap.mmap(common, 0), mmap.mmap(own, 0)]
+            if touches: kept[0].find(b"y")
+            say(own)
+            sys.stdin.read()
+            os._exit(0)
+    say(common)
+    os.wait()
+    """
+    with started(box, sys.executable, box.script(FILLED_BY_A_WORKER + source)) as run:
+        shared = dict(map(int, run.stdout.readline().split()) for _ in range(3))
+        truth = sum(shared.values()) + sum(
+            kernel_figure(pid, "smaps_rollup", "Pss_Anon") for pid in shared
+        )
+        truth += max(kernel_figure(pid, "status", "RssFile") for pid in shared)
+
+        def agrees():
+            timeline = box.report()["job"]["timeline"]
+            return timeline and near(timeline[-1]["resident_bytes"], truth / MIB, 8)
+
+        eventually(agrees)
+
+
+def test_shared_memory_that_is_filled_after_it_is_mapped_is_found(box):
+    script = box.script("""
+        import mmap, os, sys
+        path = f"/dev/shm/memtally-test-{os.getpid()}"
+        file = os.open(path, os.O_RDWR | os.O_CREAT)
+        print(path, flush=True)
+        os.ftruncate(file, 100 << 20)
+        kept = mmap.mmap(file, 0)
+        for _ in range(20): os.write(file, b"x" * (1 << 20))
+        print(flush=True)
+        sys.stdin.readline()
+    """)
+    with started(box, sys.executable, script) as run:
+        path = Path(run.stdout.readline().strip())
+        try:
+            run.stdout.readline()
+            truth = path.stat().st_blocks * 512
+            eventually(
+                lambda: box.report()["processes"][0]["host"]["untouched_shared_bytes"] == truth
+            )
+        finally:
+            path.unlink()
+
+
 def test_the_trees_peak_is_simultaneous_and_not_a_sum_of_peaks(box):
     box.run("sh", "-c", f"for turn in 1 2 3; do {HOG} touch=50 sleep=100; done; true")
     report = box.report()

@@ -95,7 +95,9 @@ struct analysis_process {
     uint64_t host_array_bytes;
     uint64_t heap_bytes;
     uint64_t mapping_bytes;
-    uint64_t mapped_file_bytes;
+    /* The mappings of files and of shared memory, whole, whatever arrays lie in them. */
+    struct reader_buffer *backed;
+    size_t backed_count;
     struct analysis_device *devices;
     size_t device_count;
     /* For ranking processes alone, since the devices need not have peaked together. */

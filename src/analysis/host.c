@@ -106,8 +106,8 @@ static void list_files(struct analysis_process *process, uint64_t backed_bytes,
 {
     uint64_t gained = bytes_over(backed_bytes, list->backed_bytes);
     uint32_t surveyed_count = list->count;
-    for (size_t at = 0; process->file && at < process->list.count; at++) {
-        const struct reader_buffer *buffer = &process->list.buffers[at];
+    for (size_t at = 0; process->file && at < process->backed_count; at++) {
+        const struct reader_buffer *buffer = &process->backed[at];
         if (process->file->record.ledgers[buffer->ledger].kind != FORMAT_KIND_MAPPED_FILE ||
             buffer->bytes < LEAST_FILE_BYTES) {
             continue;
@@ -149,16 +149,29 @@ static int by_resident(const void *left, const void *right)
            (first->resident_bytes > second->resident_bytes);
 }
 
-/* The kernel gives only a total. It goes to buffers with room for it, and else to mapped files. */
+/* With no flag, all of the mapped files and shared memory. */
+static uint64_t backed_with(const struct analysis_process *process, uint8_t flag)
+{
+    uint64_t bytes = 0;
+    for (size_t at = 0; at < process->backed_count; at++) {
+        bytes += (process->backed[at].flags & flag) == flag ? process->backed[at].bytes : 0;
+    }
+    return bytes;
+}
+
+/* The kernel gives only a total. It goes to buffers with room for it, and else to mappings. */
 static void grow_unseen(const struct analysis_process *process, const struct watch_sample *from,
                         struct watch_sample *to, uint64_t growth)
 {
     uint64_t room =
         bytes_over(parts_allocated(to), from->resident_array_bytes + from->resident_heap_bytes);
-    uint64_t file_room = bytes_over(process->mapped_file_bytes + to->mapped_array_bytes,
+    uint64_t file_room = bytes_over(bytes_max(backed_with(process, 0), to->mapped_array_bytes),
                                     from->resident.file_bytes + from->resident.shared_bytes);
     uint64_t in_files = bytes_min(bytes_over(growth, room), file_room);
-    to->resident.file_bytes += in_files;
+    uint64_t in_shared = bytes_min(in_files, bytes_over(backed_with(process, FORMAT_SLOT_SHARED),
+                                                        from->resident.shared_bytes));
+    to->resident.shared_bytes += in_shared;
+    to->resident.file_bytes += in_files - in_shared;
     to->resident.anonymous_bytes += growth - in_files;
 }
 
@@ -180,8 +193,9 @@ static bool sample_at_moment(const struct analysis *analysis,
 {
     const struct watch_sample *before = sample_before(process);
     *sample = *before;
-    if (process->file && !analysis->options.headers_only &&
-        !(process->list.partial && before->monotonic_ns)) {
+    bool is_listed = process->file && !analysis->options.headers_only &&
+                     !(process->list.partial && before->monotonic_ns);
+    if (is_listed) {
         take_listed_totals(process, sample);
     }
     const struct format_mark *mark = mark_with_reading(
@@ -201,6 +215,11 @@ static bool sample_at_moment(const struct analysis *analysis,
     sample->private_bytes = bytes_over(before->private_bytes + sample->resident.anonymous_bytes,
                                        before->resident.anonymous_bytes);
     parts_advance(before, sample);
+    if (is_listed) {
+        struct parts_shared shared = {backed_with(process, FORMAT_SLOT_SHARED),
+                                      backed_with(process, FORMAT_SLOT_FILLED)};
+        parts_advance_shared(before, sample, shared, 0);
+    }
     return resident != 0;
 }
 
@@ -235,6 +254,9 @@ void job_break_down(const struct analysis *analysis, struct analysis_process *pr
     }
     if (hooked || sample.resident_heap_bytes) {
         host->parts[JOB_PART_HEAP] = sample.resident_heap_bytes;
+    }
+    if (hooked) {
+        host->untouched_shared_bytes = parts_untouched_shared(&sample);
     }
     if (sample.monotonic_ns) {
         host->private_bytes = bytes_min(sample.private_bytes, sample.resident.anonymous_bytes);

@@ -21,6 +21,8 @@ bool moment_list(struct analysis_process *process, enum analysis_moment wanted);
 
 /* Takes from each block the bytes that an inner layer counts, and sums the host's layers. */
 void layers_separate(struct analysis_process *process);
+/* Fills in `backed`. It must come first. */
+void layers_keep_backed(struct analysis_process *process);
 
 /* ---- names.c ---- */
 

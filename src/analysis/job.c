@@ -142,13 +142,22 @@ static void note_gaps(struct analysis *analysis)
     }
 }
 
+/* The most that a process is known to have held, with the shared memory that it had not touched. */
+static uint64_t most_held(const struct job_host *host)
+{
+    return host->untouched_shared_bytes == FORMAT_UNKNOWN
+               ? host->peak_resident_bytes
+               : bytes_max(host->peak_resident_bytes,
+                           host->resident_bytes + host->untouched_shared_bytes);
+}
+
 /* No estimate may exceed this, which is what all processes would hold if they peaked together. */
 static uint64_t sum_of_peaks(const struct analysis *analysis)
 {
     const struct reader_watch *watch = analysis->job.watch;
     uint64_t sum = watch && watch->retired_count ? FORMAT_UNKNOWN : 0;
     for (size_t at = 0; at < analysis->process_count; at++) {
-        if (__builtin_add_overflow(sum, analysis->processes[at].host.peak_resident_bytes, &sum)) {
+        if (__builtin_add_overflow(sum, most_held(&analysis->processes[at].host), &sum)) {
             return FORMAT_UNKNOWN;
         }
     }
@@ -163,7 +172,10 @@ static void find_peak(struct analysis *analysis)
                                                                 : FORMAT_UNKNOWN;
     for (size_t at = 0; at < analysis->process_count; at++) {
         const struct analysis_process *process = &analysis->processes[at];
-        peak = bytes_max_known(peak, process->host.peak_resident_bytes);
+        /* At another moment, resident memory is too rough a guess to add anything to. */
+        peak = bytes_max_known(peak, process->at == ANALYSIS_AT_PEAK
+                                         ? process->host.peak_resident_bytes
+                                         : most_held(&process->host));
         uint64_t growth = job_unsampled_growth(analysis, process);
         if (growth && process->watched->ending.tree_resident_bytes != FORMAT_UNKNOWN) {
             uint64_t estimate = process->watched->ending.tree_resident_bytes + growth;

@@ -36,6 +36,8 @@ struct job_host {
     uint64_t parts[JOB_PART_COUNT];
     /* Of arrays and heap blocks, what is allocated but not resident. */
     uint64_t untouched_bytes;
+    /* Shared memory that it maps and that holds RAM, but is not in `resident_bytes`. */
+    uint64_t untouched_shared_bytes;
     /* Of the unexplained part, the most that the allocator may have kept after it was freed. */
     uint64_t retained_bytes;
     uint64_t private_bytes;

@@ -5,7 +5,7 @@
 #include "analysis/internal.h"
 #include "support/memory.h"
 
-enum layer { LAYER_CPU_ARRAY, LAYER_HOST_ARRAY, LAYER_HEAP, LAYER_MAPPING, LAYER_NONE };
+enum layer { LAYER_CPU_ARRAY, LAYER_HOST_ARRAY, LAYER_HEAP, LAYER_MAPPING, LAYER_FILE, LAYER_NONE };
 
 enum {
     /* What an allocator adds to a block for its header and alignment. */
@@ -37,6 +37,8 @@ static enum layer layer_of(const struct reader_ledger *ledger)
         return LAYER_HEAP;
     case FORMAT_KIND_MAPPING:
         return LAYER_MAPPING;
+    case FORMAT_KIND_MAPPED_FILE:
+        return LAYER_FILE;
     default:
         return LAYER_NONE;
     }
@@ -117,13 +119,21 @@ static void sum_layers(struct analysis_process *process, const enum layer *layer
     for (size_t at = 0; at < process->list.count; at++) {
         const struct reader_buffer *buffer = &process->list.buffers[at];
         sums[layers[buffer->ledger]] += buffer->bytes;
-        if (process->file->record.ledgers[buffer->ledger].kind == FORMAT_KIND_MAPPED_FILE) {
-            process->mapped_file_bytes += buffer->bytes;
-        }
     }
     process->host_array_bytes = sums[LAYER_CPU_ARRAY] + sums[LAYER_HOST_ARRAY];
     process->heap_bytes = sums[LAYER_HEAP];
     process->mapping_bytes = sums[LAYER_MAPPING];
+}
+
+void layers_keep_backed(struct analysis_process *process)
+{
+    for (size_t at = 0; at < process->list.count; at++) {
+        const struct reader_buffer *buffer = &process->list.buffers[at];
+        enum layer layer = layer_of(&process->file->record.ledgers[buffer->ledger]);
+        if (layer == LAYER_FILE || (layer == LAYER_MAPPING && buffer->flags & FORMAT_SLOT_SHARED)) {
+            *APPEND(process->backed, process->backed_count) = *buffer;
+        }
+    }
 }
 
 void layers_separate(struct analysis_process *process)

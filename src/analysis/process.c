@@ -155,6 +155,7 @@ static void analyse_record(struct analysis *analysis, struct analysis_process *p
     }
     names_open(process, &analysis->options);
     gpus_analyse(process);
+    layers_keep_backed(process);
     layers_separate(process);
     add_devices(process, true);
     describe_failure(process);
@@ -217,6 +218,7 @@ void process_free(struct analysis_process *process)
     names_close(process);
     observer_snapshot_free(process->observed);
     reader_list_free(&process->list);
+    free(process->backed);
     free(process->devices);
     free(process->next_member);
 }

@@ -116,6 +116,8 @@ enum format_slot_flag {
     FORMAT_SLOT_BORROWED_SITE = 4,
     /* A CPU array in the memory of a `host` one. Only a window keeps this up to date. */
     FORMAT_SLOT_WRAPS_HOST_ARRAY = 8,
+    /* A mapping of shared memory whose pages all existed before it did. No two hold one page. */
+    FORMAT_SLOT_FILLED = 16,
     /* `bytes` is what was asked for, and `padding` comes on top of it. */
     FORMAT_SLOT_PADDED_BEYOND = 64,
     /* A page of a segment that can grow: a block may run on into the row at the next address. */
@@ -266,6 +268,9 @@ enum format_header_flag {
     FORMAT_GUEST = 256,
 };
 
+/* The unit of the header's counts of pages, whatever the machine's is. */
+enum { FORMAT_PAGE_BYTES = 4096 };
+
 struct format_header {
     char magic[8];
     uint32_t version;
@@ -278,7 +283,9 @@ struct format_header {
     format_u64 collections;
     /* The latest event at which a gradient was accumulated, or 0. */
     uint64_t backward_event;
-    uint64_t reserved_word;
+    /* For the supervisor: the live mappings with FORMAT_SLOT_SHARED, and those that are FILLED. */
+    uint32_t shared_pages;
+    uint32_t filled_shared_pages;
     struct format_ledger ledgers[FORMAT_MAX_LEDGERS];
     struct format_mark marks[FORMAT_MAX_MARKS][2];
     struct format_identity identity;

@@ -37,6 +37,8 @@ void render_json_host(json_t *object, const struct analysis_process *process)
     json_object_set_new(json, "peak_resident_bytes", render_json_figure(host->peak_resident_bytes));
     json_object_set_new(json, "parts", parts);
     json_object_set_new(json, "untouched_bytes", render_json_figure(host->untouched_bytes));
+    json_object_set_new(json, "untouched_shared_bytes",
+                        render_json_figure(host->untouched_shared_bytes));
     json_object_set_new(json, "retained_bytes", render_json_figure(host->retained_bytes));
     json_object_set_new(json, "private_bytes", render_json_figure(host->private_bytes));
     json_object_set_new(json, "swapped_bytes", render_json_figure(host->swapped_bytes));

@@ -84,6 +84,12 @@ static void write_parts(const struct layout *layout, const struct job_host *host
         }
     }
     layout_table(layout, &table);
+    if (is_notable(host->untouched_shared_bytes, host)) {
+        layout_paragraph(layout, LAYOUT_PLAIN, "  ",
+                         "It also holds %s of shared memory that it has mapped but not touched, "
+                         "which counts towards the job's peak and its limit.",
+                         text_size(host->untouched_shared_bytes, size));
+    }
     if (is_notable(host->untouched_bytes, host)) {
         layout_paragraph(layout, LAYOUT_FAINT, "  ", "Another %s is allocated but not resident.",
                          text_size(host->untouched_bytes, size));

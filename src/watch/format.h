@@ -126,7 +126,9 @@ struct watch_sample {
     /* Untouched bytes that stayed so while other memory grew, and are not expected to fill. */
     uint64_t idle_array_bytes;
     uint64_t idle_heap_bytes;
-    uint64_t reserved[1];
+    /* Shared memory that it maps and that holds RAM, beyond resident.shared_bytes. */
+    uint32_t untouched_shared_kib;
+    uint32_t reserved;
 };
 
 /* The sample with the most resident memory in its interval. */

@@ -55,6 +55,7 @@ struct watched {
     uint64_t failure_event;
     /* Goes on after the exit mark, unlike the one in the entry. */
     struct watch_sample sample;
+    struct parts_shared shared;
     struct oom_kills kills_in_health;
     struct share share;
     /* What the survey under way has found, and the sample that the last one saw. */
@@ -179,6 +180,7 @@ void records_delete(struct records *records, const char *name);
 void records_unmap(struct watched *process);
 /* Fills in a sample's `commit` and allocated bytes. Returns the bytes freed since their peaks. */
 uint64_t records_read_totals(const struct format_header *record, struct watch_sample *sample);
+struct parts_shared records_read_shared(const struct format_header *record);
 /* 0 if it has not happened. */
 uint64_t records_mark_event(const struct format_header *record, enum format_mark_kind kind);
 

@@ -82,3 +82,20 @@ void parts_advance(const struct watch_sample *previous, struct watch_sample *nex
     next->resident_heap_bytes = heap;
     parts_clamp(next);
 }
+
+void parts_set_untouched_shared(struct watch_sample *sample, uint64_t estimate,
+                                struct parts_shared shared)
+{
+    uint64_t resident = sample->resident.shared_bytes;
+    uint64_t bytes = bytes_min(bytes_max(estimate, bytes_over(shared.filled_bytes, resident)),
+                               bytes_over(shared.mapped_bytes, resident));
+    sample->untouched_shared_kib = (uint32_t)bytes_min(bytes / 1024, UINT32_MAX);
+}
+
+void parts_advance_shared(const struct watch_sample *previous, struct watch_sample *next,
+                          struct parts_shared shared, uint64_t unmapped_bytes)
+{
+    uint64_t touched = bytes_over(next->resident.shared_bytes, previous->resident.shared_bytes);
+    parts_set_untouched_shared(
+        next, bytes_over(parts_untouched_shared(previous), touched + unmapped_bytes), shared);
+}

@@ -3,6 +3,7 @@
 #define MEMTALLY_WATCH_PARTS_H
 
 #include <stdbool.h>
+#include <sys/stat.h>
 
 #include "watch/format.h"
 
@@ -33,6 +34,41 @@ static inline uint64_t parts_resident(const struct format_resident *resident)
 {
     return resident->anonymous_bytes + resident->file_bytes + resident->shared_bytes;
 }
+
+static inline uint64_t parts_untouched_shared(const struct watch_sample *sample)
+{
+    return (uint64_t)sample->untouched_shared_kib * 1024;
+}
+
+/*
+ * The least that can be in RAM of a part of a file in shared memory. A named file from before
+ * `since_wall_ns` is someone else's, and counts only where it is touched.
+ */
+static inline uint64_t parts_filled(const struct stat *file, uint64_t offset, uint64_t bytes,
+                                    uint64_t since_wall_ns)
+{
+    enum { COARSE_CLOCK_NS = 20000000, BLOCK_BYTES = 512 };
+    uint64_t changed_ns =
+        (uint64_t)file->st_ctim.tv_sec * 1000000000 + (uint64_t)file->st_ctim.tv_nsec;
+    if (file->st_nlink && changed_ns + COARSE_CLOCK_NS < since_wall_ns) {
+        return 0;
+    }
+    uint64_t holes = bytes_over((uint64_t)file->st_size, (uint64_t)file->st_blocks * BLOCK_BYTES);
+    return bytes_over(bytes_min(bytes, bytes_over((uint64_t)file->st_size, offset)), holes);
+}
+
+/* A process's mappings of shared memory, as its record has them. */
+struct parts_shared {
+    uint64_t mapped_bytes;
+    uint64_t filled_bytes;
+};
+
+/* Sets a sample's untouched shared memory to `estimate`, as far as the mappings allow. */
+void parts_set_untouched_shared(struct watch_sample *sample, uint64_t estimate,
+                                struct parts_shared shared);
+/* The same, from an earlier sample, since when `unmapped_bytes` have gone. */
+void parts_advance_shared(const struct watch_sample *previous, struct watch_sample *next,
+                          struct parts_shared shared, uint64_t unmapped_bytes);
 
 /* Whether a device's buffers are in the process's own address space. */
 bool parts_is_host_device(const char *device);

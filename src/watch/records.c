@@ -206,3 +206,10 @@ uint64_t records_read_totals(const struct format_header *record, struct watch_sa
     }
     return freed;
 }
+
+struct parts_shared records_read_shared(const struct format_header *record)
+{
+    return record ? (struct parts_shared){(uint64_t)record->shared_pages * FORMAT_PAGE_BYTES,
+                                          (uint64_t)record->filled_shared_pages * FORMAT_PAGE_BYTES}
+                  : (struct parts_shared){0};
+}

@@ -195,6 +195,10 @@ static void advance(struct supervisor *supervisor, struct watched *process,
     /* What a forked child starts with has nothing to do with its own buffers. */
     struct watch_sample start = {.resident.anonymous_bytes = share->repeated_anonymous_bytes};
     parts_advance(previous->monotonic_ns ? previous : &start, next);
+    struct parts_shared shared = records_read_shared(process->record);
+    parts_advance_shared(previous, next, shared,
+                         bytes_over(process->shared.mapped_bytes, shared.mapped_bytes));
+    process->shared = shared;
     sample_note_failure(supervisor, process);
 }
 

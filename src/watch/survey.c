@@ -53,6 +53,7 @@ static bool has_changed_suddenly(const struct watched *process)
            differs_much(now->heap_bytes, then->heap_bytes) ||
            differs_much(now->resident.file_bytes, then->resident.file_bytes) ||
            differs_much(now->resident.shared_bytes, then->resident.shared_bytes) ||
+           differs_much(parts_untouched_shared(now), parts_untouched_shared(then)) ||
            (!then->monotonic_ns && now->resident.anonymous_bytes > 4 * MIB);
 }
 
@@ -124,8 +125,9 @@ static void survey_process(struct supervisor *supervisor, struct watched *proces
     struct watch_files files = {.monotonic_ns = supervisor->now_ns,
                                 .backed_bytes =
                                     sample.resident.file_bytes + sample.resident.shared_bytes};
-    survey_buffers(supervisor, process, &pagemap, &sample);
-    survey_mappings(supervisor, process, &pagemap, &sample, &files);
+    struct survey_filled filled = {0};
+    survey_buffers(supervisor, process, &pagemap, &sample, &filled);
+    survey_mappings(supervisor, process, &pagemap, &sample, &filled, &files);
     pagemap_close(&pagemap);
     if (pagemap.failed) {
         return;

@@ -35,6 +35,7 @@ struct census {
     struct layer blocks;
     uint64_t mapped_array_bytes;
     uint64_t nested_array_bytes;
+    struct survey_filled *filled;
     /* By ledger: where its buffers go, if anywhere. */
     struct layer *layers[UINT8_MAX + 1];
     struct format_slot slots[SLOTS_AT_ONCE];
@@ -58,7 +59,8 @@ static void each_live_slot(int file, const struct format_header *record, struct 
             done += sizeof census->slots;
             for (const struct format_slot *slot = census->slots;
                  slot < census->slots + SLOTS_AT_ONCE; slot++) {
-                if (slot->born && slot->died == FORMAT_NEVER && census->layers[slot->ledger] &&
+                if (slot->born && slot->died == FORMAT_NEVER &&
+                    (census->layers[slot->ledger] || slot->flags & FORMAT_SLOT_FILLED) &&
                     slot->address + slot->bytes > slot->address) {
                     visit(census, census->layers[slot->ledger], slot);
                 }
@@ -74,7 +76,12 @@ static bool is_anonymous(const struct format_slot *slot)
 
 static void collect(struct census *census, struct layer *layer, const struct format_slot *slot)
 {
-    if (!is_anonymous(slot)) {
+    struct survey_filled *filled = census->filled;
+    if (slot->flags & FORMAT_SLOT_FILLED && slot->bytes >= SURVEY_LEAST_MAPPING_BYTES &&
+        filled->count < SURVEY_MAX_MAPPINGS) {
+        filled->starts[filled->count++] = slot->address;
+    }
+    if (!layer || !is_anonymous(slot)) {
         census->mapped_array_bytes += layer == &census->arrays ? slot->bytes : 0;
         return;
     }
@@ -190,7 +197,8 @@ static void choose_layers(const struct format_header *record, struct census *cen
 }
 
 void survey_buffers(const struct supervisor *supervisor, const struct watched *process,
-                    struct pagemap *pagemap, struct watch_sample *sample)
+                    struct pagemap *pagemap, struct watch_sample *sample,
+                    struct survey_filled *filled)
 {
     const struct format_header *record = process->record;
     /* With slots missing, the running estimate is the better one. */
@@ -200,6 +208,7 @@ void survey_buffers(const struct supervisor *supervisor, const struct watched *p
     int file = openat(supervisor->records.folder, process->entry->record, O_RDONLY | O_CLOEXEC);
     struct census *census = file < 0 ? NULL : os_allocate(sizeof *census);
     if (census) {
+        census->filled = filled;
         choose_layers(record, census);
         each_live_slot(file, record, census, collect);
         uint64_t overlap = sort_and_join(&census->blocks);

@@ -166,7 +166,8 @@ struct watch_point tree_total(const struct supervisor *supervisor)
             bytes_over(sample->resident.anonymous_bytes, process->share.repeated_anonymous_bytes);
         most_anonymous = bytes_max(most_anonymous, sample->resident.anonymous_bytes);
         /* Until a survey says otherwise, a page newly mapped may be one that another has too. */
-        uint64_t mapped = sample->resident.file_bytes + sample->resident.shared_bytes;
+        uint64_t mapped = sample->resident.file_bytes + sample->resident.shared_bytes +
+                          parts_untouched_shared(sample);
         backed += bytes_min(mapped, process->share.own_backed_bytes);
         most_backed = bytes_max(most_backed, mapped);
         point.array_bytes += sample->array_bytes;

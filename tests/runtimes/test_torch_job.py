@@ -62,6 +62,26 @@ def test_loader_workers_are_one_report_with_shared_batches_counted_once(box, met
         eventually(agrees)
 
 
+def test_batches_that_are_kept_but_not_read_are_counted_and_listed_once(box):
+    source = """
+        import os, torch
+        batch = lambda _: torch.ones(1 << 19)
+        loader = torch.utils.data.DataLoader(range(40), num_workers=1, collate_fn=batch)
+        kept = list(loader)
+        status = open("/proc/self/status").read()
+        print(sum(batch.nbytes for batch in kept), status.split("VmRSS:")[1].split()[0], flush=True)
+        os.kill(os.getpid(), 9)
+    """
+    held, resident_kib = map(int, box.python(source, status=-9).stdout.split())
+    report = box.report()
+    pid = report["job"]["pid"]
+    (host,) = [process["host"] for process in report["processes"] if process["pid"] == pid]
+    assert abs(host["untouched_shared_bytes"] - held) < MIB
+    assert report["job"]["peak_resident_bytes"] > resident_kib * 1024 + held - 4 * MIB
+    assert sum(group["bytes"] for group in groups(report, pid=pid, kind="array")) >= held
+    assert not [group for group in groups(report, pid=pid) if "/dev/shm" in (group["label"] or "")]
+
+
 def test_torchrun_says_which_rank_died(box):
     script = box.script("""
         import os, time

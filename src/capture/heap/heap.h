@@ -72,6 +72,15 @@ bool heap_mappings_start(void);
 /* FORMAT_SLOT_SHARED or FORMAT_SLOT_FILE_BACKED for a regular file, and otherwise 0. */
 uint8_t heap_file_flags(int descriptor);
 
+/* ---- shared.c ---- */
+
+bool heap_shared_start(void);
+/* Names a file's pages as an address would, if they all exist already; otherwise 0. */
+uint64_t heap_shared_place(const struct record *record, int descriptor, off_t offset, size_t bytes);
+/* Returns whether the mapping counts as filled. If it does not, remove it with a place of 0. */
+bool heap_shared_add(struct record *record, uint64_t place, uint64_t bytes);
+void heap_shared_remove(struct record *record, uint64_t place, uint64_t bytes);
+
 /* ---- allocators.c ---- */
 
 /* Notes whether malloc is some other library's than libc's. */

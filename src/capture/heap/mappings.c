@@ -13,7 +13,10 @@
 #include "capture/site.h"
 #include "record/ranges.h"
 
-/* Each range's value is its ledger. */
+/* A range's value is its ledger, whether it is shared, and its place, which is in whole pages. */
+enum { LEDGER_MASK = 0xFF, IS_SHARED = 0x100 };
+#define PLACE_MASK (~UINT64_C(0xFFF))
+
 static struct ranges *mappings;
 static uint8_t anonymous_ledger;
 static uint8_t file_ledger;
@@ -25,7 +28,7 @@ bool heap_mappings_start(void)
     anonymous_ledger = (uint8_t)anonymous;
     file_ledger = (uint8_t)file;
     mappings = capture_allocate_state(sizeof *mappings);
-    return anonymous >= 0 && file >= 0 && mappings;
+    return anonymous >= 0 && file >= 0 && mappings && heap_shared_start();
 }
 
 uint8_t heap_file_flags(int descriptor)
@@ -45,11 +48,21 @@ static uintptr_t whole_pages(uintptr_t bytes)
     return (bytes + page_bytes - 1) & -page_bytes;
 }
 
-static void add_mapping(struct record *record, const struct record_buffer *buffer)
+static void add_mapping(struct record *record, struct record_buffer *buffer, uint64_t place)
 {
-    if (ranges_add(mappings, record, buffer->address, buffer->address + buffer->bytes,
-                   buffer->ledger)) {
+    uint64_t value = buffer->ledger;
+    buffer->flags &= (uint8_t)~FORMAT_SLOT_FILLED;
+    if (buffer->flags & FORMAT_SLOT_SHARED) {
+        value |= IS_SHARED;
+        if (heap_shared_add(record, place, buffer->bytes)) {
+            value |= place;
+            buffer->flags |= FORMAT_SLOT_FILLED;
+        }
+    }
+    if (ranges_add(mappings, record, buffer->address, buffer->address + buffer->bytes, value)) {
         record_track(record, buffer);
+    } else if (value & IS_SHARED) {
+        heap_shared_remove(record, value & PLACE_MASK, buffer->bytes);
     }
 }
 
@@ -57,7 +70,11 @@ static void cut_out(struct record *record, uintptr_t start, size_t bytes)
 {
     uintptr_t end = start + whole_pages(bytes);
     for (struct range *range; start < end && (range = ranges_find(mappings, start, end));) {
-        struct format_slot *slot = record_find(record, (unsigned)range->value, range->start);
+        struct format_slot *slot = record_find(record, range->value & LEDGER_MASK, range->start);
+        uint64_t place = range->value & PLACE_MASK;
+        if (range->value & IS_SHARED) {
+            heap_shared_remove(record, place, range->end - range->start);
+        }
         ranges_remove(mappings, range);
         if (!slot) {
             continue;
@@ -67,14 +84,14 @@ static void cut_out(struct record *record, uintptr_t start, size_t bytes)
         uintptr_t old_end = head.address + head.bytes;
         if (head.address < start) {
             head.bytes = start - head.address;
-            add_mapping(record, &head);
+            add_mapping(record, &head, place);
         } else {
             record_untrack(record, head.ledger, head.address);
         }
         if (end < old_end) {
             tail.address = end;
             tail.bytes = old_end - end;
-            add_mapping(record, &tail);
+            add_mapping(record, &tail, place ? place + end - head.address : 0);
         }
     }
 }
@@ -100,7 +117,8 @@ static format_ref store_file_name(struct record *record, int descriptor)
 }
 
 /* Returns false for what is no memory of the program's, such as a device's registers. */
-static bool track(void *start, size_t bytes, int flags, int descriptor, const void *caller)
+static bool track(void *start, size_t bytes, int flags, int descriptor, off_t offset,
+                  const void *caller)
 {
     struct record_buffer buffer = {.address = (uintptr_t)start, .bytes = bytes};
     if (flags & MAP_ANONYMOUS) {
@@ -121,7 +139,9 @@ static bool track(void *start, size_t bytes, int flags, int descriptor, const vo
             buffer.label = record_string(record, "Python objects");
         }
         cut_out(record, buffer.address, bytes);
-        add_mapping(record, &buffer);
+        bool may_be_filled = buffer.ledger == file_ledger && buffer.flags & FORMAT_SLOT_SHARED;
+        add_mapping(record, &buffer,
+                    may_be_filled ? heap_shared_place(record, descriptor, offset, bytes) : 0);
     }
     if (record) {
         capture_unlock(record);
@@ -139,8 +159,8 @@ CAPTURE_EXPORT void *mmap(void *wanted, size_t bytes, int protection, int flags,
     bool matters = bytes >= heap_threshold && protection != PROT_NONE &&
                    (start != MAP_FAILED || (errno == ENOMEM && !(flags & MAP_HUGETLB))) &&
                    heap_threshold != SIZE_MAX && !heap_is_allocator(caller);
-    if (!(matters && track(start, bytes, flags, descriptor, caller)) && start != MAP_FAILED &&
-        flags & MAP_FIXED) {
+    if (!(matters && track(start, bytes, flags, descriptor, offset, caller)) &&
+        start != MAP_FAILED && flags & MAP_FIXED) {
         forget(start, bytes);
     }
     errno = saved_errno;
@@ -174,7 +194,7 @@ CAPTURE_EXPORT void *mremap(void *start, size_t bytes, size_t new_bytes, int fla
     }
     struct range *range = ranges_find(mappings, (uintptr_t)start, (uintptr_t)start + 1);
     struct format_slot *old =
-        range ? record_find(record, (unsigned)range->value, range->start) : NULL;
+        range ? record_find(record, range->value & LEDGER_MASK, range->start) : NULL;
     if (old) {
         buffer = record_buffer_of(old);
     }
@@ -184,7 +204,7 @@ CAPTURE_EXPORT void *mremap(void *start, size_t bytes, size_t new_bytes, int fla
         cut_out(record, (uintptr_t)start, flags & MREMAP_DONTUNMAP ? 0 : bytes);
         cut_out(record, buffer.address, new_bytes);
         if (old || (bytes < heap_threshold && new_bytes >= heap_threshold)) {
-            add_mapping(record, &buffer);
+            add_mapping(record, &buffer, 0);
         }
     } else if (errno == ENOMEM && flags & MREMAP_MAYMOVE) {
         site_mark_failure(record, &buffer);
