@@ -136,6 +136,40 @@ def test_a_forked_worker_that_only_reads_gains_private_memory(box):
         assert not groups(box.report(), pid=pid)
 
 
+@pytest.mark.parametrize(
+    "work",
+    ["for at in range(0, len(kept), 4096): kept[at] = 1", "for _ in range(3): b'x' * (40 << 20)"],
+    ids=["copies", "only faults"],
+)
+def test_a_short_lived_workers_private_memory_is_right_or_null(box, work):
+    script = box.script(f"""
+        import os, sys
+        kept = bytearray(b"x") * (100 << 20)
+        if not os.fork():
+            print(os.getpid(), flush=True)
+            sys.stdin.readline()
+            {work}
+            print(open("/proc/self/smaps_rollup").read().split("Private_Dirty:")[1], flush=True)
+            os.kill(os.getpid(), 9)
+        os.wait()
+    """)
+
+    def is_sampled():
+        worker = process_of(box.report(), pid)
+        return worker and near(worker["host"]["private_bytes"], 1)
+
+    with started(box, sys.executable, script) as run:
+        pid = int(run.stdout.readline())
+        eventually(is_sampled)
+        truth = int(run.communicate("\n")[0].split()[0]) * 1024
+    report = box.report()
+    host = process_of(report, pid)["host"]
+    # The last sample may have caught one of the passing blocks.
+    passing = max(0, host["resident_bytes"] - host["parts"]["mapped_files"] - 100 * MIB)
+    assert host["least_private_bytes"] < truth + passing + 4 * MIB
+    assert host["private_bytes"] is None or host["private_bytes"] > truth - 16 * MIB
+
+
 def test_pages_shared_by_fork_or_mapping_count_once(box):
     worker = ("{", "read=60", "touch=25", "ready", "await", "}")
     with started(box, HOG, "touch=100", "shared=60", "write=60", *worker * 3, "wait=3") as run:

@@ -259,7 +259,9 @@ void job_break_down(const struct analysis *analysis, struct analysis_process *pr
         host->untouched_shared_bytes = parts_untouched_shared(&sample);
     }
     if (sample.monotonic_ns) {
-        host->private_bytes = bytes_min(sample.private_bytes, sample.resident.anonymous_bytes);
+        host->least_private_bytes =
+            bytes_min(sample.private_bytes, sample.resident.anonymous_bytes);
+        host->private_bytes = sample.private_is_stale ? FORMAT_UNKNOWN : host->least_private_bytes;
         host->swapped_bytes = sample.swapped_bytes;
     }
     /* The survey's list is of the process's last moments. */

@@ -177,6 +177,11 @@ static void find_peak(struct analysis *analysis)
                                          ? process->host.peak_resident_bytes
                                          : most_held(&process->host));
         uint64_t growth = job_unsampled_growth(analysis, process);
+        if (growth && process->host.untouched_shared_bytes != FORMAT_UNKNOWN) {
+            /* Touching shared memory that was counted already adds nothing. */
+            growth = bytes_over(growth, bytes_over(parts_untouched_shared(&process->watched->last),
+                                                   process->host.untouched_shared_bytes));
+        }
         if (growth && process->watched->ending.tree_resident_bytes != FORMAT_UNKNOWN) {
             uint64_t estimate = process->watched->ending.tree_resident_bytes + growth;
             peak = bytes_max_known(peak, bytes_min(estimate, sum_of_peaks(analysis)));

@@ -40,7 +40,9 @@ struct job_host {
     uint64_t untouched_shared_bytes;
     /* Of the unexplained part, the most that the allocator may have kept after it was freed. */
     uint64_t retained_bytes;
+    /* The first is unknown if many pages may have been copied since it was measured. */
     uint64_t private_bytes;
+    uint64_t least_private_bytes;
     uint64_t swapped_bytes;
     struct watch_files files;
 };

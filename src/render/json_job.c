@@ -41,6 +41,7 @@ void render_json_host(json_t *object, const struct analysis_process *process)
                         render_json_figure(host->untouched_shared_bytes));
     json_object_set_new(json, "retained_bytes", render_json_figure(host->retained_bytes));
     json_object_set_new(json, "private_bytes", render_json_figure(host->private_bytes));
+    json_object_set_new(json, "least_private_bytes", render_json_figure(host->least_private_bytes));
     json_object_set_new(json, "swapped_bytes", render_json_figure(host->swapped_bytes));
     json_object_set_new(json, "files", files_json(&host->files));
     json_object_set_new(object, "host", json);

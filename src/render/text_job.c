@@ -147,6 +147,16 @@ static void add_end_cell(struct layout_table *table, const struct analysis_proce
     }
 }
 
+static void add_private_cell(struct layout_table *table, const struct job_host *host)
+{
+    char size[TEXT_SIZE_BYTES];
+    if (host->private_bytes == host->least_private_bytes) {
+        layout_size_cell(table, host->private_bytes);
+    } else {
+        layout_cell(table, ">= %s", text_size(host->least_private_bytes, size));
+    }
+}
+
 /* The command, then those that died, then the largest. */
 static uint64_t rank_of(const struct analysis *analysis, const struct analysis_process *process)
 {
@@ -184,7 +194,7 @@ static void add_with_children(struct family *family, size_t index, int depth)
         layout_cell(&family->table, "%*s%s", depth < MOST_DEPTH ? depth : MOST_DEPTH, "",
                     process->title);
         layout_size_cell(&family->table, process->host.resident_bytes);
-        layout_size_cell(&family->table, process->host.private_bytes);
+        add_private_cell(&family->table, &process->host);
         layout_size_cell(&family->table, process->host.peak_resident_bytes);
         add_end_cell(&family->table, process);
     } else {

@@ -12,6 +12,7 @@ void ending_begin(struct supervisor *supervisor, struct watched *process)
         return;
     }
     process->dying = true;
+    copies_leave(&supervisor->tree, process);
     sample_note_failure(supervisor, process);
     const struct pressure *pressure = &supervisor->pressure;
     const struct watch_limit *limits = pressure->limits;
@@ -66,6 +67,7 @@ static void set_ending(const struct supervisor *supervisor, struct watched *proc
     if (may_be_parents_peak(supervisor, process, reaped->peak_resident_bytes)) {
         process->entry->flags |= WATCH_PROCESS_INHERITED_PEAK;
     }
+    copies_end(process, reaped);
     ending->code = reaped->code;
     ending->peak_resident_bytes = reaped->peak_resident_bytes;
     ending->how = reaped->how;

@@ -33,6 +33,7 @@ enum {
     WATCH_MAX_FILES = 12,
     WATCH_MAX_PROCESS_GPUS = 8,
     WATCH_REAPED_SLOTS = 1024,
+    WATCH_FAULT_UNIT = 256,
     WATCH_RECORD_NAME_BYTES = 64,
 };
 
@@ -128,7 +129,8 @@ struct watch_sample {
     uint64_t idle_heap_bytes;
     /* Shared memory that it maps and that holds RAM, beyond resident.shared_bytes. */
     uint32_t untouched_shared_kib;
-    uint32_t reserved;
+    /* Nonzero if many pages may have been copied unseen: `private_bytes` is only the least. */
+    uint32_t private_is_stale;
 };
 
 /* The sample with the most resident memory in its interval. */
@@ -236,7 +238,8 @@ struct watch_reaped {
     uint32_t pid;
     uint32_t parent_pid;
     uint32_t how;
-    uint32_t code;
+    uint16_t code;
+    uint16_t faults; /* in WATCH_FAULT_UNITs, wrapping round; known if the peak is */
     uint64_t monotonic_ns;
     uint64_t peak_resident_bytes;
 };

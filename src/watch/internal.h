@@ -36,6 +36,21 @@ struct share {
     uint64_t own_backed_bytes; /* of files and shared memory */
 };
 
+struct copies {
+    /* The live process that it was forked from, and how many live ones were forked from it. */
+    struct watched *origin;
+    unsigned fork_count;
+    uint64_t faults;
+    /* The most that may have become private since that was measured. */
+    uint64_t doubt_bytes;
+    /* Those two, as of the entry's last sample. */
+    uint64_t last_faults;
+    uint64_t last_doubt_bytes;
+    uint64_t checked_ns;
+    bool was_fruitless;
+    struct panel *panel;
+};
+
 struct watched {
     struct watch_process *entry;
     bool ended;
@@ -57,6 +72,7 @@ struct watched {
     struct watch_sample sample;
     struct parts_shared shared;
     struct oom_kills kills_in_health;
+    struct copies copies;
     struct share share;
     /* What the survey under way has found, and the sample that the last one saw. */
     struct share next_share;
@@ -117,6 +133,7 @@ struct survey {
     uint64_t paid_off_ns;
     uint64_t pass_cost_ns;
     uint64_t pass_ended_ns;
+    uint64_t copies_paid_off_ns;
 };
 
 struct supervisor {
@@ -213,6 +230,20 @@ uint64_t pressure_rise(uint64_t from, uint64_t to);
 uint64_t pressure_shm_free(struct supervisor *supervisor);
 /* Reads the limits if that is due, and fills in the latest point's remaining bytes. */
 void pressure_read_limits(struct supervisor *supervisor);
+
+/* ---- copies.c ---- */
+
+void copies_join(struct watched *child, struct watched *parent);
+/* At its exec or its end. */
+void copies_leave(const struct tree *tree, struct watched *process);
+/* Says whether the next sample's private bytes are stale. */
+void copies_advance(const struct tree *tree, struct watched *process, struct watch_sample *next);
+/* The sample's private bytes have just been measured. */
+void copies_settle(struct watched *process, struct watch_sample *sample);
+/* Allows for the faults after its last sample. */
+void copies_end(struct watched *process, const struct watch_reaped *reaped);
+/* Measures the private bytes that are in doubt, as far as the time budget allows. */
+void copies_continue(struct supervisor *supervisor);
 
 /* ---- survey.c ---- */
 

@@ -15,7 +15,8 @@ static inline struct watch_reaped reaped_from(pid_t pid, int status, const struc
         .pid = (uint32_t)pid,
         .parent_pid = os_process_id(),
         .how = WIFSIGNALED(status) ? WATCH_SIGNALLED : WATCH_EXITED,
-        .code = (uint32_t)(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status)),
+        .faults = (uint16_t)(usage ? (usage->ru_minflt + usage->ru_majflt) / WATCH_FAULT_UNIT : 0),
+        .code = (uint16_t)(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status)),
         .monotonic_ns = os_monotonic_ns(),
         .peak_resident_bytes = usage ? (uint64_t)usage->ru_maxrss * 1024 : FORMAT_UNKNOWN,
     };

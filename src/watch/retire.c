@@ -53,6 +53,9 @@ static bool is_small(const struct watched *process)
     /* Copying a parent's pages does not raise resident memory, so the peak may precede it. */
     uint64_t private_bytes = bytes_max(PUBLISHED(process->entry, peak)->private_bytes,
                                        PUBLISHED(process->entry, last)->private_bytes);
+    if (is_copy && PUBLISHED(process->entry, last)->private_is_stale) {
+        return false;
+    }
     return (is_copy ? private_bytes : peak_of(process)) < TRIVIAL_RESIDENT_BYTES;
 }
 

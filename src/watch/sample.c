@@ -55,6 +55,7 @@ static void identify(struct supervisor *supervisor, struct watched *process)
         entry->series[entry->series_turn & 1].count = 0;
     }
     process->last_statm[0] = '\0';
+    copies_leave(&supervisor->tree, process);
     process->image = image;
     process->has_next_share = false;
     process->surveyed = (struct watch_sample){0};
@@ -186,12 +187,18 @@ static void advance(struct supervisor *supervisor, struct watched *process,
     next->reusable_bytes = bytes_over(freed, returned);
     struct share *share = &process->share;
     share->repeated_anonymous_bytes = bytes_min(share->repeated_anonymous_bytes, anonymous);
-    if (process->surveyed.monotonic_ns) {
+    if (previous->monotonic_ns) {
         next->private_bytes =
             bytes_over(previous->private_bytes + anonymous, previous->resident.anonymous_bytes);
     } else {
         next->private_bytes = anonymous - share->repeated_anonymous_bytes;
+        struct watched *parent = tree_find(&supervisor->tree, process->entry->parent_pid);
+        if (process->entry->flags & WATCH_PROCESS_FORKED && parent && !parent->dying &&
+            parent->image == process->image) {
+            copies_join(process, parent);
+        }
     }
+    copies_advance(&supervisor->tree, process, next);
     /* What a forked child starts with has nothing to do with its own buffers. */
     struct watch_sample start = {.resident.anonymous_bytes = share->repeated_anonymous_bytes};
     parts_advance(previous->monotonic_ns ? previous : &start, next);

@@ -128,6 +128,7 @@ struct timespec supervisor_tick(struct supervisor *supervisor)
     if (supervisor->now_ns >= supervisor->next_tick_ns) {
         bool killed = sample_all(supervisor, false);
         survey_continue(supervisor);
+        copies_continue(supervisor);
         bool near_the_end = add_point(supervisor);
 
         /* One slow round, as when many workers start, should not blind the next second. */
@@ -179,6 +180,7 @@ void supervisor_close(struct supervisor *supervisor)
 {
     for (size_t at = 0; at < supervisor->tree.count; at++) {
         records_unmap(supervisor->tree.processes[at]);
+        free(supervisor->tree.processes[at]->copies.panel);
         free(supervisor->tree.processes[at]);
     }
     file_close(supervisor);

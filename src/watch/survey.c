@@ -29,7 +29,7 @@ bool survey_has_relatives(const struct tree *tree, const struct watched *process
     return false;
 }
 
-static bool can_survey(const struct supervisor *supervisor, const struct watched *process)
+bool survey_is_possible(const struct supervisor *supervisor, const struct watched *process)
 {
     return !process->dying && process->sample.monotonic_ns &&
            (!(process->entry->flags & WATCH_PROCESS_FORKED) ||
@@ -83,7 +83,7 @@ static bool is_pass_due(const struct supervisor *supervisor, uint64_t credit_ns)
     }
     for (size_t at = 0; at < supervisor->tree.count; at++) {
         const struct watched *process = supervisor->tree.processes[at];
-        if (can_survey(supervisor, process) &&
+        if (survey_is_possible(supervisor, process) &&
             (has_guessed_much(process) || (can_spare && has_changed_suddenly(process)))) {
             return true;
         }
@@ -133,6 +133,7 @@ static void survey_process(struct supervisor *supervisor, struct watched *proces
         return;
     }
     process->has_next_share = true;
+    copies_settle(process, &sample);
     find_idle(&process->sample, &sample);
     process->surveyed = process->sample = sample;
     process->most_untouched_bytes = untouched_in(&sample);
@@ -185,7 +186,8 @@ void survey_continue(struct supervisor *supervisor)
     size_t at = 0;
     for (; at < tree->count && tree->processes[at]->entry->serial <= survey->last_serial; at++) {
         struct watched *process = tree->processes[at];
-        if (process->entry->serial <= survey->done_serial || !can_survey(supervisor, process)) {
+        if (process->entry->serial <= survey->done_serial ||
+            !survey_is_possible(supervisor, process)) {
             continue;
         }
         if (spent_ns >= bytes_min(credit_ns, MOST_AT_ONCE_NS)) {

@@ -26,6 +26,7 @@ void survey_mappings(struct supervisor *supervisor, struct watched *process,
                      struct pagemap *pagemap, struct watch_sample *sample,
                      const struct survey_filled *filled, struct watch_files *files);
 
+bool survey_is_possible(const struct supervisor *supervisor, const struct watched *process);
 /* Whether another process may have anonymous pages in common with this one. */
 bool survey_has_relatives(const struct tree *tree, const struct watched *process);
 

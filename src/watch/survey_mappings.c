@@ -174,6 +174,7 @@ void survey_mappings(struct supervisor *supervisor, struct watched *process,
     struct residence in_anonymous = {0};
     uint64_t measured = 0;
     uint64_t own = 0;
+    uint64_t unprobed = 0;
     uint64_t shared_in_ram = 0;
     uint64_t shared_resident = 0;
     unsigned allowance = SURVEY_MAX_MAPPINGS;
@@ -184,6 +185,9 @@ void survey_mappings(struct supervisor *supervisor, struct watched *process,
         is_hooked = is_hooked || strstr(line, LAUNCH_LIBRARY_NAME);
         struct mapping mapping = parse(line);
         uint64_t bytes = mapping.end - mapping.start;
+        if (mapping.permissions[0] == 'r' && (!mapping.path || is_library(mapping.path))) {
+            unprobed += bytes;
+        }
         if (!mapping.path || mapping.permissions[0] != 'r') {
             continue;
         }
@@ -201,6 +205,7 @@ void survey_mappings(struct supervisor *supervisor, struct watched *process,
             uint64_t resident = (uint64_t)(found.sole_backed + found.common_backed + 0.5);
             uint64_t in_ram = filled_in(supervisor, process->entry->pid, &mapping, filled);
             uint64_t held = bytes_max(resident, in_ram);
+            in_anonymous.sole_anonymous += found.sole_anonymous;
             measured += held;
             if (in_ram) {
                 /* It may map the same pages twice. */
@@ -230,10 +235,12 @@ void survey_mappings(struct supervisor *supervisor, struct watched *process,
     uint64_t rest = bytes_over(backed + parts_untouched_shared(sample), measured);
     process->next_share.own_backed_bytes =
         own + rest - claim(survey, LIBRARIES_KEY, rest, rest, UINT64_MAX);
+    /* Libraries' data and small mappings are inherited too, and seldom written. */
+    uint64_t inherited = (uint64_t)in_anonymous.common_anonymous;
+    inherited += bytes_min(inherited, unprobed);
     /* Pages that were only ever read are all the zero page, which is shared but not resident. */
-    uint64_t common = bytes_min((uint64_t)in_anonymous.common_anonymous,
-                                bytes_over(bytes_max(anonymous, later.anonymous_bytes),
-                                           (uint64_t)in_anonymous.sole_anonymous));
+    uint64_t common = bytes_min(inherited, bytes_over(bytes_max(anonymous, later.anonymous_bytes),
+                                                      (uint64_t)in_anonymous.sole_anonymous));
     sample->private_bytes = bytes_over(anonymous, common);
     process->next_share.repeated_anonymous_bytes =
         claim(survey, process->image, common, common, UINT64_MAX);
