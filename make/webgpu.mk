@@ -13,11 +13,13 @@ WASM_EXPORTS := malloc free $(addprefix memtally_,ledger report_gap gap error_te
 
 js: $(JS)/dist/browser.js
 
+# The library prints no floating point, and a printf without it is much smaller.
 $(WASM): $(WASM_SOURCES) $(wildcard include/*.h src/*/*.h src/*/*/*.h $(JS)/wasm/*.h) \
 		make/webgpu.mk | packages
 	@mkdir -p $(@D)
 	@clang $(WASM_FLAGS) -Oz -flto -mbulk-memory -mnontrapping-fptoint -mexec-model=reactor -Wall \
-		-Wl,--strip-all,--stack-first $(WASM_EXPORTS:%=-Wl,--export=%) -o $@ $(WASM_SOURCES)
+		-Wl,--strip-all,--stack-first $(WASM_EXPORTS:%=-Wl,--export=%) -o $@ $(WASM_SOURCES) \
+		-lc-printscan-no-floating-point
 
 # One character for each byte. It compresses a quarter better than base64.
 $(WASM).txt: $(WASM)
