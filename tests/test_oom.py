@@ -91,6 +91,22 @@ SCENES = """
     scene cache in_cgroup cached/leaf memtally run -- hog touch=24 shared=12 write=12 sleep=1500
     cat $CGROUPS/cached/memory.stat >cache.stat
 
+    # The cache gives way to a neighbour, so neither the usage nor the machine's free memory moves.
+    make_cgroup full 48M
+    echo 1 >/proc/sys/vm/drop_caches
+    in_cgroup full cat "/mnt$PWD/cache.bin" >/dev/null
+    mkfifo /dev/shm/turn
+    in_cgroup full hog ready await touch=16 spans=1 sleep=99000 >neighbour.out <>/dev/shm/turn &
+    await_file neighbour.out
+    in_cgroup full hog spans=5 await spans=1 >full.out <>pipe &
+    has_lines() { until [[ -s $1 ]] && (($(wc -l <"$1") == $2)); do sleep 0.01; done; }
+    has_lines full.out 5
+    echo >/dev/shm/turn
+    has_lines neighbour.out 2
+    echo >pipe
+    wait $!
+    kill "$(head -n1 neighbour.out)"
+
     umount -R /sys/fs/cgroup
     scene unreadable memtally run -- hog touch=3 sleep=100 raise=9
 """
@@ -235,6 +251,12 @@ def test_file_cache_under_an_ancestors_limit_counts_as_free(scenes):
     limit = scenes.report("cache")["job"]["limit"]
     assert limit["bytes"] == 128 * MIB
     assert (128 - 36 - 6) * MIB < limit["remaining_bytes"] < (128 - 36) * MIB
+
+
+def test_a_span_sees_a_neighbour_take_the_place_of_cache(scenes):
+    *_, before, after = map(int, (scenes.folder / "full.out").read_text().split())
+    assert 40 * MIB < before < 48 * MIB
+    assert 14 * MIB < before - after < 20 * MIB
 
 
 def test_an_unreadable_cgroup_is_unknown(scenes):

@@ -61,11 +61,13 @@ struct os_memory_trace {
     uint64_t expires_ns;
     uint64_t free_bytes;
     uint64_t faults;
+    uint64_t cgroup_bytes;
+    uint64_t cgroup_hits;
 };
 
 /*
  * Whether remaining and resident memory are still within a few MiB of what they were at `trace`, at
- * a fifth of the cost of reading them. If not, or if it cannot tell, it moves `trace` to now.
+ * a fraction of the cost of reading them. If not, or if it cannot tell, it moves `trace` to now.
  */
 bool os_memory_is_steady(struct os_memory_trace *trace);
 

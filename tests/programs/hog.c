@@ -141,6 +141,26 @@ static void say_limit(size_t unused)
     fflush(stdout);
 }
 
+static void print_remaining(const struct memtally_event *event, void *context)
+{
+    (void)context;
+    printf("%lld\n", (long long)event->before.remaining_bytes);
+    fflush(stdout);
+}
+
+/* Says what remains as each of some routine spans begins, with time for a reading in between. */
+static void take_spans(size_t count)
+{
+    memtally_start(NULL);
+    memtally_configure("pressure_bytes", "0", NULL, 0);
+    memtally_set_observer(&(struct memtally_observer){
+        .struct_size = sizeof(struct memtally_observer), .enter = print_remaining});
+    while (count--) {
+        sleep_for(15);
+        memtally_span_end(memtally_span_begin("routine"), NULL);
+    }
+}
+
 static void await_line(size_t unused)
 {
     (void)unused;
@@ -174,7 +194,7 @@ static const struct {
     {"copy", copy_latest},  {"shared", map_shared},      {"track", track_latest},
     {"ready", say_ready},   {"await", await_line},       {"raise", raise_signal},
     {"exit", exit_with},    {"wait", wait_for_children}, {"small", leak_small},
-    {"limit", say_limit},
+    {"limit", say_limit},   {"spans", take_spans},
 };
 
 static void take_step(const char *word)

@@ -8,6 +8,7 @@
 #include "os/linux/cgroup.h"
 #include "os/linux/proc.h"
 #include "os/os.h"
+#include "support/hash.h"
 
 enum { TEXT_BYTES = 4096 };
 
@@ -15,20 +16,25 @@ enum { TEXT_BYTES = 4096 };
 #define NO_LIMIT (UINT64_C(1) << 62)
 /* A process can be moved to another cgroup, and a cgroup can be given a limit. */
 #define FIND_AGAIN_NS UINT64_C(1000000000)
+#define FAR_BYTES (UINT64_C(1) << 30)
 
 /* Shared memory is on the anonymous lists, so it is rightly left out of the cache here. */
 static const struct dialect {
     enum os_limit_kind kind;
     const char *limit;
     const char *usage;
+    /* Changes each time that the limit makes the kernel reclaim. */
+    const char *hits;
     const char *cache[3];
 } V1 = {OS_LIMIT_CGROUP_V1,
         "memory.limit_in_bytes",
         "memory.usage_in_bytes",
+        "memory.failcnt",
         {"total_active_file ", "total_inactive_file "}},
   V2 = {OS_LIMIT_CGROUP_V2,
         "memory.max",
         "memory.current",
+        "memory.events",
         {"active_file ", "inactive_file ", "slab_reclaimable "}};
 
 static void tighten(struct os_remaining *remaining, enum os_limit_kind kind, uint64_t limit,
@@ -219,19 +225,25 @@ void limits_add_own(const char *root, uint32_t pid, struct os_remaining *remaini
 /* What seldom changes. Most of a reading's time would go on limits that are not set. */
 struct surroundings {
     struct cgroup cgroup;
-    bool cgroup_is_unlimited;
+    /* Its tightest limit. */
+    struct os_remaining in_cgroup;
     bool commit_is_unlimited;
+    /* The machine has much more room than the cgroup. */
+    bool machine_is_far;
 };
 
 static void look_around(struct surroundings *found)
 {
-    struct os_remaining in_cgroup = {.bytes = FORMAT_UNKNOWN};
     struct os_remaining in_commit = {.bytes = FORMAT_UNKNOWN};
+    struct os_remaining in_machine = {.bytes = FORMAT_UNKNOWN};
+    found->in_cgroup = (struct os_remaining){.bytes = FORMAT_UNKNOWN};
     cgroup_find("", 0, &found->cgroup);
-    add_cgroups("", &found->cgroup, &in_cgroup);
+    add_cgroups("", &found->cgroup, &found->in_cgroup);
     add_commit_limit("", &in_commit);
-    found->cgroup_is_unlimited = in_cgroup.bytes == FORMAT_UNKNOWN && !in_cgroup.partial;
+    add_machine("", &in_machine);
     found->commit_is_unlimited = in_commit.bytes == FORMAT_UNKNOWN;
+    found->machine_is_far = found->in_cgroup.kind && in_machine.kind &&
+                            in_machine.bytes > found->in_cgroup.bytes + FAR_BYTES;
 }
 
 /* Whoever finds the cache busy, as a child forked at the wrong moment always will, goes without. */
@@ -257,7 +269,7 @@ void os_remaining_memory(struct os_remaining *remaining, bool thorough)
 {
     struct surroundings found;
     recall_surroundings(&found);
-    if (found.cgroup_is_unlimited && !thorough) {
+    if (!found.in_cgroup.kind && !found.in_cgroup.partial && !thorough) {
         found.cgroup.state = CGROUP_ABSENT;
     }
     limits_read_shared("", &found.cgroup, remaining);
@@ -267,27 +279,71 @@ void os_remaining_memory(struct os_remaining *remaining, bool thorough)
     add_resource_limits("", 0, remaining);
 }
 
-/* While the kernel has plenty free and so reclaims nothing, any use shows in the free memory. */
+/* With less free than this, the kernel may reclaim cache, and so hide another's growth. */
+static bool has_plenty(uint64_t used, uint64_t limit)
+{
+    return used < limit - limit / 8;
+}
+
+static bool is_near(uint64_t bytes, uint64_t other)
+{
+    enum { LITTLE_BYTES = 4 << 20 };
+    return (bytes > other ? bytes - other : other - bytes) < LITTLE_BYTES;
+}
+
+static void glance_at_cgroup(const struct os_remaining *limit, struct os_memory_trace *trace)
+{
+    const struct dialect *dialect = limit->kind == OS_LIMIT_CGROUP_V1 ? &V1 : &V2;
+    struct level level;
+    level.length = (size_t)(strrchr(limit->where, '/') - limit->where);
+    memcpy(level.path, limit->where, level.length);
+    trace->cgroup_bytes = read_number(&level, dialect->usage);
+    if (has_plenty(trace->cgroup_bytes, limit->limit_bytes)) {
+        return;
+    }
+    trace->cgroup_bytes = read_file(&level, dialect->hits) ? trace->cgroup_bytes : FORMAT_UNKNOWN;
+    for (const char *at = level.text; *at; at++) {
+        trace->cgroup_hits = hash_word(trace->cgroup_hits, (unsigned char)*at);
+    }
+}
+
+/*
+ * While nothing is reclaimed, any use shows in the machine's free memory, which takes no file to
+ * read. On a busy machine or in a full cgroup, that cgroup's own counters have to tell.
+ */
 bool os_memory_is_steady(struct os_memory_trace *trace)
 {
-    enum { LITTLE_BYTES = 4 << 20, FEW_FAULTS = 64, PLENTY_SHARE = 8 };
+    enum { FEW_FAULTS = 64 };
     struct surroundings found;
     struct sysinfo machine;
     struct rusage usage;
     recall_surroundings(&found);
-    if (!found.cgroup_is_unlimited || !found.commit_is_unlimited || sysinfo(&machine) != 0 ||
-        machine.freeram < machine.totalram / PLENTY_SHARE || !is_unlimited(0, RLIMIT_AS) ||
-        !is_unlimited(0, RLIMIT_DATA) || getrusage(RUSAGE_SELF, &usage) != 0) {
+    const struct os_remaining *cgroup = &found.in_cgroup;
+    if (cgroup->partial || !found.commit_is_unlimited || sysinfo(&machine) != 0 ||
+        !is_unlimited(0, RLIMIT_AS) || !is_unlimited(0, RLIMIT_DATA) ||
+        getrusage(RUSAGE_SELF, &usage) != 0) {
         trace->expires_ns = 0;
         return false;
     }
-    uint64_t now = os_monotonic_ns();
-    uint64_t free_bytes = (uint64_t)machine.freeram * machine.mem_unit;
-    uint64_t faults = (uint64_t)(usage.ru_minflt + usage.ru_majflt);
-    if (now < trace->expires_ns && faults - trace->faults < FEW_FAULTS &&
-        llabs((long long)(free_bytes - trace->free_bytes)) < LITTLE_BYTES) {
+    uint64_t now_ns = os_monotonic_ns();
+    struct os_memory_trace now = {.expires_ns = now_ns + FIND_AGAIN_NS,
+                                  .faults = (uint64_t)(usage.ru_minflt + usage.ru_majflt),
+                                  .free_bytes = (uint64_t)machine.freeram * machine.mem_unit,
+                                  .cgroup_bytes = FORMAT_UNKNOWN};
+    bool is_idle = now_ns < trace->expires_ns && now.faults - trace->faults < FEW_FAULTS;
+    bool machine_is_steady = has_plenty(machine.totalram - machine.freeram, machine.totalram) &&
+                             is_near(now.free_bytes, trace->free_bytes);
+    if (is_idle && machine_is_steady &&
+        (!cgroup->kind || has_plenty(trace->cgroup_bytes, cgroup->limit_bytes))) {
         return true;
     }
-    *trace = (struct os_memory_trace){now + FIND_AGAIN_NS, free_bytes, faults};
+    if (is_idle && cgroup->kind && (machine_is_steady || found.machine_is_far)) {
+        glance_at_cgroup(cgroup, &now);
+        if (now.cgroup_bytes != FORMAT_UNKNOWN && is_near(now.cgroup_bytes, trace->cgroup_bytes) &&
+            now.cgroup_hits == trace->cgroup_hits) {
+            return true;
+        }
+    }
+    *trace = now;
     return false;
 }
