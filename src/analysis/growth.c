@@ -79,7 +79,7 @@ static void gather(const struct analysis_process *process, struct growth *growth
     series->count++;
     series->bytes += buffer->bytes;
     series->saved_bytes += buffer->role == FORMAT_ROLE_SAVED_FOR_BACKWARD ? buffer->bytes : 0;
-    series->parameter_bytes += buffer->role == FORMAT_ROLE_PARAMETER ? buffer->bytes : 0;
+    series->has_parameters |= buffer->role == FORMAT_ROLE_PARAMETER;
     series->largest_bytes = bytes_max(series->largest_bytes, buffer->bytes);
     series->first_born = bytes_min(series->first_born, buffer->born);
     series->last_born = bytes_max(series->last_born, buffer->born);
@@ -269,7 +269,7 @@ static bool is_one_model(const struct analysis_process *process, const struct gr
 {
     uint64_t span = series->last_born - series->first_born;
     uint64_t allocations = process->file->record.ledgers[series->ledger].allocations;
-    return series->parameter_bytes &&
+    return series->has_parameters &&
            (span / series->passes < BUSY_EVENTS ||
             series->passes > models_executions(process->observed) || span < allocations);
 }

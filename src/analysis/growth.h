@@ -15,13 +15,13 @@ struct growth_series {
     format_ref operation;
     uint8_t ledger;
     bool is_growing;
+    bool has_parameters;
     uint32_t next_of_site; /* one more than an index, or 0 */
     uint32_t count;
     /* One call may make several buffers, so small companions are not counted as passes. */
     uint32_t passes;
     uint64_t bytes;
     uint64_t saved_bytes;
-    uint64_t parameter_bytes;
     uint64_t largest_bytes;
     uint64_t first_born;
     uint64_t last_born;
