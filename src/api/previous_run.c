@@ -46,13 +46,14 @@ static void queue_events(struct observer *observer, const struct observer_snapsh
 }
 
 /* What would not fit is left for a later call, unless it would not fit in an empty queue. */
-static bool take_over(struct search *search, const struct observer_snapshot *snapshot, bool forked)
+static void take_over(struct search *search, const struct observer_snapshot *snapshot,
+                      struct format_header *header)
 {
     int error;
     struct observer *observer = observer_lock(&error);
     if (!observer) {
         search->error = error;
-        return false;
+        return;
     }
     size_t wanted = 2;
     for (size_t at = 0; at < snapshot->event_count; at++) {
@@ -60,17 +61,17 @@ static bool take_over(struct search *search, const struct observer_snapshot *sna
     }
     unsigned backlog = queue_backlog(observer);
     bool fits = !backlog || backlog + wanted <= OBSERVER_QUEUE_LENGTH;
-    if (fits) {
+    /* Of instances that start together, one wins. */
+    if (fits && !(atomic_fetch_or(&header->flags, FORMAT_TAKEN_OVER) & FORMAT_TAKEN_OVER)) {
         /* Most forked workers end without a word, so vanishing counts only inside a span. */
         queue_events(observer, snapshot,
-                     !forked || (snapshot->span_count && !snapshot->ending.success));
+                     !(header->flags & FORMAT_FORKED) ||
+                         (snapshot->span_count && !snapshot->ending.success));
     }
     observer_unlock(observer);
-    return fits;
 }
 
-static void consider_ours(struct search *search, int descriptor, const struct format_header *header,
-                          size_t size)
+static void consider_ours(struct search *search, struct format_header *header, size_t size)
 {
     uint32_t flags = header->flags;
     bool is_latest = !(flags & FORMAT_FORKED) && header->identity.wall_ns > search->latest_ns;
@@ -81,9 +82,8 @@ static void consider_ours(struct search *search, int descriptor, const struct fo
         search->latest_ns = header->identity.wall_ns;
         search->latest = snapshot->ending;
     }
-    if (snapshot && is_new && take_over(search, snapshot, flags & FORMAT_FORKED)) {
-        flags |= FORMAT_TAKEN_OVER;
-        (void)!pwrite(descriptor, &flags, sizeof flags, offsetof(struct format_header, flags));
+    if (snapshot && is_new) {
+        take_over(search, snapshot, header);
     }
     observer_snapshot_free(snapshot);
 }
@@ -99,10 +99,10 @@ static void consider_record(struct search *search, int folder, const char *name)
                   !os_file_in_use(descriptor);
     size_t size = usable ? (size_t)status.st_size : 0;
     struct format_header *header =
-        usable ? mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, 0) : MAP_FAILED;
+        usable ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : MAP_FAILED;
     if (header != MAP_FAILED) {
         if (is_ours(search, header)) {
-            consider_ours(search, descriptor, header, size);
+            consider_ours(search, header, size);
         }
         munmap(header, size);
     }

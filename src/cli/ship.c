@@ -75,10 +75,11 @@ static int ship_to(const char *address, char **paths, size_t count, size_t inter
     }
     sources_claim(paths, count);
     if (shipper.follows) {
-        struct sigaction once = {.sa_handler = note_stop,
-                                 .sa_flags = (int)SA_RESETHAND | SA_RESTART};
-        sigaction(SIGTERM, &once, NULL);
-        sigaction(SIGINT, &once, NULL);
+        /* `timeout` sends SIGTERM twice. A second Ctrl-C is a person who will not wait. */
+        struct sigaction stop = {.sa_handler = note_stop, .sa_flags = SA_RESTART};
+        sigaction(SIGTERM, &stop, NULL);
+        stop.sa_flags |= (int)SA_RESETHAND;
+        sigaction(SIGINT, &stop, NULL);
     }
     int status = shipper_start(&shipper)
                      ? ship_paths(root ? &root : paths, root ? 1 : count, interval_seconds)

@@ -44,11 +44,15 @@ static void ship_queue(struct shipper *shipper, const struct reader_file *file)
     }
     const struct cursor saved = cursors_get(shipper->cursors, file->path, PART_QUEUE);
     struct cursor cursor = saved;
-    uint64_t untaken = observer_count_lost(&snapshot->losses) +
+    uint64_t untaken = observer_count_lost(&snapshot->losses) -
+                       snapshot->losses.events[MEMTALLY_REASON_OVERFLOW] +
                        snapshot->losses.events[OBSERVER_DROPPED_AFTER_SHIPPING];
     for (size_t at = 0; at < snapshot->event_count && !snapshot->events[at].unsettled; at++) {
         const struct observer_queued *queued = &snapshot->events[at];
-        untaken += !queued->taken;
+        bool is_owed =
+            !queued->taken && observer_loss_reason(&queued->event, snapshot->ending.process_id) !=
+                                  MEMTALLY_REASON_OVERFLOW;
+        untaken += is_owed;
         if (queued->order > (uint64_t)saved.position) {
             /* The program's own count is of what it missed, which this way may have brought. */
             if (queued->event.kind != MEMTALLY_EVENT_LOSS) {
@@ -56,7 +60,7 @@ static void ship_queue(struct shipper *shipper, const struct reader_file *file)
                 shipper_add(shipper, &event);
             }
             cursor.position = (int64_t)queued->order;
-            cursor.count += !queued->taken;
+            cursor.count += is_owed;
         }
     }
     int64_t lost = (int64_t)(untaken - (uint64_t)cursor.count);

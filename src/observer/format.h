@@ -129,7 +129,7 @@ struct observer_slot {
  */
 enum { OBSERVER_DROPPED_AFTER_SHIPPING = MEMTALLY_NOT_LOGGED };
 
-/* Events that were dropped before they were taken, by enum memtally_reason. */
+/* Events that were dropped before they were taken, by observer_loss_reason. */
 struct observer_losses {
     format_u64 stamp;
     uint64_t events[MEMTALLY_REASON_OVERFLOW + 1];
@@ -154,6 +154,12 @@ struct observer_labels {
     char device_class[64];
     char tags[256];
 };
+
+/* Copies of an earlier run's events count with loss events: `ship` has another way to either. */
+static inline unsigned observer_loss_reason(const struct memtally_event *event, uint64_t process_id)
+{
+    return event->process_id == process_id ? event->reason : MEMTALLY_REASON_OVERFLOW;
+}
 
 static inline uint64_t observer_count_lost(const struct observer_losses *losses)
 {

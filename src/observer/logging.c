@@ -3,6 +3,8 @@
 
 #include "observer/spans.h"
 
+enum { SHIPPED_WINDOW_NS = 250000000 };
+
 /*
  * Failures and spans under pressure are all logged, so they weigh 1 even if they were also
  * sampled. The samples then stand for the remaining spans alone, and nothing counts twice.
@@ -154,6 +156,15 @@ static void merge(struct memtally_event *earlier, const struct memtally_event *r
     earlier->count++;
 }
 
+/* Each failure has an event of its own, until a storm of one threatens to fill the queue. */
+static bool is_in_storm(struct observer *observer, uint64_t merge_key)
+{
+    uint64_t *recent = &observer->recent_failures[merge_key >> (64 - RECENT_FAILURE_BITS)];
+    bool is_repeat = *recent == merge_key;
+    *recent = merge_key;
+    return is_repeat && queue_backlog(observer) >= OBSERVER_QUEUE_LENGTH / 2;
+}
+
 static void log_event(struct observer *observer, const struct memtally_event *event,
                       uint64_t merge_key, uint64_t now_ns)
 {
@@ -163,9 +174,11 @@ static void log_event(struct observer *observer, const struct memtally_event *ev
         return;
     }
     uint64_t window_ns = (uint64_t)observer->settings->merge_ms * 1000000;
-    /* Each failure has an event of its own, until a storm of them threatens to fill the queue. */
-    bool may_merge = window_ns && merge_key &&
-                     (event->success || queue_backlog(observer) >= OBSERVER_QUEUE_LENGTH / 2);
+    /* A shipper cannot pass an event that may still change, and failures fill the queue fast. */
+    if (!event->success && observer->section->header.shipped && window_ns > SHIPPED_WINDOW_NS) {
+        window_ns = SHIPPED_WINDOW_NS;
+    }
+    bool may_merge = window_ns && merge_key && (event->success || is_in_storm(observer, merge_key));
     queue_stage(observer, event, may_merge ? merge_key : 0, may_merge ? now_ns + window_ns : 0);
     observer_commit(observer);
 }

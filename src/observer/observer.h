@@ -14,7 +14,7 @@
 #include "observer/settings.h"
 #include "process/process.h"
 
-enum { OBSERVER_SEGMENTS = 11, OBSERVER_SUMS = RECORD_SUM_NONE };
+enum { OBSERVER_SEGMENTS = 11, OBSERVER_SUMS = RECORD_SUM_NONE, RECENT_FAILURE_BITS = 6 };
 
 /* What the writer keeps in a span's cell. */
 struct span_state {
@@ -99,6 +99,7 @@ struct observer {
     unsigned segment_count;
     unsigned unused_cell;
     struct observer_cell *segments[OBSERVER_SEGMENTS];
+    uint64_t recent_failures[1 << RECENT_FAILURE_BITS];
     struct queue_entry entries[OBSERVER_QUEUE_SLOTS];
 };
 

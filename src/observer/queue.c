@@ -58,15 +58,19 @@ void queue_stage(struct observer *observer, const struct memtally_event *event, 
     if (observer->queue_length < OBSERVER_QUEUE_LENGTH) {
         observer->spare_slot = ++observer->queue_length;
     } else {
+        uint64_t own_id = observer->section->header.process_id;
         unsigned victim = find_victim(observer);
         enum rank rank = rank_now(observer, &observer->entries[victim]);
         if (rank > rank_of(event)) {
-            stage_loss(observer, event->reason);
+            stage_loss(observer, observer_loss_reason(event, own_id));
             return;
         }
-        if (observer->entries[victim].rank != RANK_TAKEN) {
-            stage_loss(observer, rank == RANK_TAKEN ? OBSERVER_DROPPED_AFTER_SHIPPING
-                                                    : slots[victim].event.reason);
+        unsigned reason = observer_loss_reason(&slots[victim].event, own_id);
+        if (rank != RANK_TAKEN) {
+            stage_loss(observer, reason);
+        } else if (observer->entries[victim].rank != RANK_TAKEN &&
+                   reason != MEMTALLY_REASON_OVERFLOW) {
+            stage_loss(observer, OBSERVER_DROPPED_AFTER_SHIPPING);
         }
         observer_stamp(observer, &slots[victim].died);
         observer->entries[victim] = (struct queue_entry){0};

@@ -103,3 +103,25 @@ def test_the_next_start_collects_every_instance_and_worker_once(box):
     assert sum(death["count"] for death in answer["deaths"]) == 6
     # Only the collector's own ending and final count are new.
     assert serve(box, collect).stdout == "2\n"
+
+
+def test_distinct_failures_are_not_held_back_from_a_shipper(box):
+    source = f"""
+        for batch in "abc":
+            for number in range(400):
+                execute(1, type(batch + chr(0x4E00 + number), (Exception,), {{}}))
+            subprocess.run(["{MEMTALLY}", "ship"], check=True)
+    """
+    serve(box, source)
+    ship(box)
+    answer = ask(box)
+    assert (executions(answer), answer["gaps"]) == ([1200, 1200, 0], [])
+
+
+def test_dropped_copies_of_an_earlier_runs_events_are_not_missed(box):
+    for _ in range(3):
+        source = "memtally.previous_run()\nexecute(400, MemoryError)\nos.kill(os.getpid(), 9)"
+        serve(box, source, NO_MERGING, status=-9)
+    ship(box)
+    answer = ask(box)
+    assert (executions(answer), answer["gaps"]) == ([1200, 1200, 1200], [])
