@@ -222,6 +222,25 @@ def test_pieces_that_are_collected_and_joined_are_no_leak(box):
     assert causes(box.report()) == []
 
 
+def test_a_large_request_is_not_put_down_to_the_model_or_to_a_small_pile(box):
+    box.python(
+        """
+        import resource, torch
+        torch.set_num_threads(1)
+        model = torch.nn.Linear(8192, 8192).requires_grad_(False)
+        model(torch.ones(8192))
+        kept = [torch.ones(1 << 18) for _ in range(10)]
+        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (size + (50 << 20),) * 2)
+        torch.ones(50 << 20)
+        """,
+        status=1,
+    )
+    finding = box.report()["findings"][0]
+    assert finding["cause"] == "does_not_fit"
+    assert finding["fix"].startswith("Use a smaller batch")
+
+
 def test_one_request_that_does_not_fit(box):
     box.python("bytearray(1 << 50)", status=1)
     (finding,) = box.report()["findings"]

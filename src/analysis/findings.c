@@ -114,9 +114,9 @@ void findings_find(struct analysis *analysis)
     for (size_t at = 0; at < analysis->process_count; at++) {
         struct analysis_process *process = &analysis->processes[at];
         examine_record(analysis, process);
-        find_unexplained_growth(analysis, process);
         find_pool_trouble(analysis, process);
         find_repeated_compiles(analysis, process);
+        find_unexplained_growth(analysis, process);
     }
     for (size_t at = 0; at < analysis->process_count; at++) {
         find_lack_of_room(analysis, &analysis->processes[at]);

@@ -62,6 +62,18 @@ static enum format_role take_largest_role(struct usage *usage, uint64_t *bytes)
     return largest;
 }
 
+/* A smaller batch is the easier cure, so parameters are blamed only if little else is there. */
+static enum format_role role_to_cut(struct usage usage, const struct analysis_failure *failure)
+{
+    uint64_t bytes;
+    enum format_role largest = take_largest_role(&usage, &bytes);
+    uint64_t request = failure->fatal ? bytes_max_known(failure->bytes, 0) : 0;
+    bool is_loading = usage.bytes - bytes < bytes / 20 && request < bytes / 2;
+    bool is_most = is_loading || usage.bytes - bytes + request < bytes / 3;
+    return largest != FORMAT_ROLE_PARAMETER || is_most ? largest
+                                                       : take_largest_role(&usage, &bytes);
+}
+
 static void report_model(struct analysis *analysis, const struct analysis_process *process,
                          const char *device, struct usage usage)
 {
@@ -70,9 +82,9 @@ static void report_model(struct analysis *analysis, const struct analysis_proces
     finding->headline = must_format("The work does not fit on %s.", device);
     finding->evidence =
         must_format("No leak shows in the %s of arrays that it held", ROUND_SIZE(usage.bytes));
+    finding->fix = must_format("%s", ROLES[role_to_cut(usage, &process->failure)].fix);
     uint64_t bytes;
     enum format_role role = take_largest_role(&usage, &bytes);
-    finding->fix = must_format("%s", ROLES[role].fix);
     for (const char *joint = ":"; bytes > usage.bytes / 100 && (role || bytes < usage.bytes);
          joint = ",", role = take_largest_role(&usage, &bytes)) {
         phrase_append(&finding->evidence, "%s %s of %s", joint, ROUND_SIZE(bytes),
@@ -152,18 +164,22 @@ static bool report_swelling(struct analysis *analysis, const struct analysis_pro
     finding->evidence = must_format(
         "That line holds %s, and was adding %s. Making a copy needs room for the old one too.",
         ROUND_SIZE(bytes), ROUND_SIZE(step));
-    finding->fix = must_format("Bound its length, or write the pieces to disk. If all of it is "
-                               "needed, allocate it once and fill it in.");
+    finding->fix =
+        must_format("Bound its length, write the pieces to disk, or allocate it once and fill it "
+                    "in. For a model's key-value cache, use fewer or shorter sequences.");
     free(place);
     return true;
 }
 
-static bool is_explained(const struct analysis *analysis, uint32_t pid)
+/* A pile that is a small part of what was held explains nothing. */
+static bool is_explained(const struct analysis *analysis, uint32_t pid, uint64_t array_bytes)
 {
     for (size_t at = 0; at < analysis->finding_count; at++) {
         const struct analysis_finding *finding = &analysis->findings[at];
+        bool is_small =
+            finding->bytes_per_pass != FORMAT_UNKNOWN && finding->bytes < array_bytes / 20;
         if (finding->cause == ANALYSIS_WORKER_COPIES ||
-            (finding->pid == pid && finding->cause != ANALYSIS_REPEATED_COMPILES)) {
+            (finding->pid == pid && !is_small && finding->cause != ANALYSIS_REPEATED_COMPILES)) {
             return true;
         }
     }
@@ -189,7 +205,7 @@ void find_lack_of_room(struct analysis *analysis, const struct analysis_process 
     uint64_t other_bytes = is_resident ? host->parts[JOB_PART_UNEXPLAINED] : 0;
     if (failure->fatal && failure->bytes != FORMAT_UNKNOWN && failure->bytes > held_bytes) {
         report_request(analysis, process, held_bytes);
-    } else if (usage.largest && !is_explained(analysis, process->pid) &&
+    } else if (usage.largest && !is_explained(analysis, process->pid, usage.bytes) &&
                !report_swelling(analysis, process, &usage) && usage.bytes > other_bytes / 2) {
         report_model(analysis, process, device, usage);
     }

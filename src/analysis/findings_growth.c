@@ -122,6 +122,11 @@ static void report_graph(struct analysis *analysis, const struct pile *pile,
         "which holds its whole graph.",
         has_run ? "Drop retain_graph=True if it is set, compute metrics under torch.no_grad()"
                 : "Run the loop under torch.no_grad()");
+    /* A loop over layers, outside any module, looks the same. */
+    if (!has_run && pile->process->file->record.backward_event) {
+        phrase_append(&finding->fix, " If the loop is over the layers of one training step, use a "
+                                     "smaller batch or activation checkpointing.");
+    }
 }
 
 /* A model only returns its output. It is the code around the outermost module that keeps it. */

@@ -166,6 +166,7 @@ static void report_rise(struct analysis *analysis, const struct analysis_process
 void find_unexplained_growth(struct analysis *analysis, struct analysis_process *process)
 {
     if (!process->watched || is_compiling(process) ||
+        findings_has(analysis, process->pid, ANALYSIS_REPEATED_COMPILES) ||
         findings_has(analysis, process->pid, ANALYSIS_OUTSIDE_ARRAYS)) {
         return;
     }
