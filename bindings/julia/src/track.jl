@@ -71,10 +71,18 @@ function track_owner(array::A, origin::Union{Origin,Nothing})::Nothing where {A<
         return track_owner(array, origin)
     end
     address = UInt64(UInt(storage.ptr))
-    (sizeof(storage) == 0 || has_row(checked(ledger), address)) && return nothing
-    checked(add_row(ledger, address, sizeof(storage), eltype(array), size(array), origin))
     # A vector that outlives its storage has grown into another, which takes over.
     successor = array isa Union{Vector,BitVector} ? WeakRef(array) : nothing
+    if sizeof(storage) == 0
+        # Empty vectors share a storage that never dies, so look again after each collection.
+        isnothing(successor) || finalizer(Ref(0)) do _
+            grown = successor.value
+            grown isa A && track_owner(grown, origin)
+        end
+        return nothing
+    end
+    has_row(checked(ledger), address) && return nothing
+    checked(add_row(ledger, address, sizeof(storage), eltype(array), size(array), origin))
     finalizer(storage) do dead
         remove_row(ledger, address)
         grown = isnothing(successor) ? nothing : successor.value

@@ -51,13 +51,14 @@ end
     @test get_memory_allocated() == 0
 end
 
-@testset "a vector's row follows it as it grows" begin
-    hold(() -> track(zeros(8)), :a)
+@testset "a vector's row follows it as it grows from $count" for count in (8, 0)
+    hold(() -> track(zeros(count)), :a)
     line = @__LINE__() - 1
+    drop()
     hold(() -> sizeof(append!(held[:a], zeros(MIB)).ref.mem), :capacity)
     drop()
     (row,) = largest_arrays()
-    @test (row.bytes, row.shape, row.line) == (held[:capacity], (MIB + 8,), line)
+    @test (row.bytes, row.shape, row.line) == (held[:capacity], (MIB + count,), line)
     drop(:a)
     @test get_memory_allocated() == 0
 end
