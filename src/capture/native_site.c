@@ -83,7 +83,7 @@ static unsigned locate_frames(const struct stack *stack, struct located_frame *l
 static format_ref store_path(struct record *record, const char *path)
 {
     static char program[OS_PATH_BYTES];
-    if (!*path && !*program && readlink("/proc/self/exe", program, sizeof program - 1) < 0) {
+    if (!*path && !*program && readlink("/proc/thread-self/exe", program, sizeof program - 1) < 0) {
         return 0;
     }
     return record_string(record, *path ? path : program);

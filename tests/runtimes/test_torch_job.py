@@ -66,7 +66,9 @@ def test_batches_that_are_kept_but_not_read_are_counted_and_listed_once(box):
     source = """
         import os, torch
         batch = lambda _: torch.ones(1 << 19)
-        loader = torch.utils.data.DataLoader(range(40), num_workers=1, collate_fn=batch)
+        loader = torch.utils.data.DataLoader(
+            range(40), num_workers=1, collate_fn=batch, multiprocessing_context="fork"
+        )
         kept = list(loader)
         status = open("/proc/self/status").read()
         print(sum(batch.nbytes for batch in kept), status.split("VmRSS:")[1].split()[0], flush=True)

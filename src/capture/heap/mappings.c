@@ -111,7 +111,7 @@ static format_ref store_file_name(struct record *record, int descriptor)
     /* The record's lock guards it; the caller's stack may be small. */
     static char path[OS_PATH_BYTES];
     char link[40];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+    snprintf(link, sizeof link, "/proc/thread-self/fd/%d", descriptor);
     ssize_t length = readlink(link, path, sizeof path);
     return length > 0 ? record_bytes(record, path, (size_t)length) : 0;
 }

@@ -97,13 +97,14 @@ void os_identify(struct format_identity *identity)
 
 size_t os_arguments(char *buffer, size_t size)
 {
-    return proc_read("/proc/self/cmdline", buffer, size);
+    /* /proc/self is the main thread, which shows no memory or arguments once it has left. */
+    return proc_read("/proc/thread-self/cmdline", buffer, size);
 }
 
 struct format_resident os_resident(void)
 {
     char status[4096];
-    proc_read("/proc/self/status", status, sizeof status);
+    proc_read("/proc/thread-self/status", status, sizeof status);
     return (struct format_resident){
         .anonymous_bytes = proc_field(status, "RssAnon:"),
         .file_bytes = proc_field(status, "RssFile:"),
