@@ -53,6 +53,11 @@ char *findings_where(const struct analysis_place *place)
     return words;
 }
 
+bool findings_same_line(const struct analysis_place *first, const struct analysis_place *second)
+{
+    return first->file && first->file == second->file && first->line == second->line;
+}
+
 static uint64_t room_on(const struct analysis *analysis, const struct analysis_process *process,
                         const char *name)
 {

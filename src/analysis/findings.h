@@ -6,6 +6,7 @@
 #include "text/text.h"
 
 #define MIB (UINT64_C(1) << 20)
+#define FINDINGS_LEAST_ARRAY_BYTES (8 * MIB)
 #define FINDINGS_LEAST_BLOCK_BYTES (32 * MIB)
 
 /* ---- findings.c ---- */
@@ -22,6 +23,7 @@ struct analysis_finding *findings_add(struct analysis *analysis,
 bool findings_has(const struct analysis *analysis, uint32_t pid, enum analysis_cause cause);
 /* "At train.py:23, " or nothing, to start a headline with. */
 char *findings_where(const struct analysis_place *place);
+bool findings_same_line(const struct analysis_place *first, const struct analysis_place *second);
 /* Sets the rate, and adds it to the evidence with the time left. `device` NULL means the host. */
 void findings_set_rate(const struct analysis *analysis, const struct analysis_process *process,
                        struct analysis_finding *finding, const char *device,

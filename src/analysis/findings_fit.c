@@ -121,11 +121,6 @@ static bool joins_arrays(const struct analysis_process *process, const struct an
     return joins;
 }
 
-static bool is_at(const struct analysis_place *place, const struct analysis_group *group)
-{
-    return place->file && place->file == group->place.file && place->line == group->place.line;
-}
-
 /*
  * An array that is replaced by a longer copy leaves no pile. But memory then runs out while one
  * copy is made from the last, so both sizes are on record. Returns their difference, or 0.
@@ -135,10 +130,13 @@ static uint64_t swelling_of(const struct analysis *analysis, const struct analys
 {
     const struct analysis_failure *failure = &process->failure;
     uint64_t size = largest->bytes / largest->count;
-    uint64_t other = failure->fatal && is_at(&failure->place, largest) ? failure->bytes : size;
+    uint64_t other = failure->fatal && findings_same_line(&failure->place, &largest->place)
+                         ? failure->bytes
+                         : size;
     for (const struct analysis_group *group = largest;
          group < analysis->groups + analysis->group_count; group++) {
-        if (group->ledger == largest->ledger && is_at(&group->place, largest)) {
+        if (group->ledger == largest->ledger &&
+            findings_same_line(&group->place, &largest->place)) {
             *line_bytes += group->bytes;
             other = other == size ? group->bytes / group->count : other;
         }
@@ -152,22 +150,20 @@ static bool report_swelling(struct analysis *analysis, const struct analysis_pro
 {
     uint64_t bytes = 0;
     uint64_t step = swelling_of(analysis, process, usage->largest, &bytes);
-    if (!step || bytes < bytes_max(usage->bytes / 4, 8 * MIB)) {
+    if (!step || bytes < bytes_max(usage->bytes / 4, FINDINGS_LEAST_ARRAY_BYTES)) {
         return false;
     }
     struct analysis_finding *finding =
         findings_add(analysis, process, ANALYSIS_KEPT_ARRAYS, bytes, &usage->largest->place);
-    char *place = phrase_place(&usage->largest->place);
     finding->bytes_per_pass = step;
-    finding->headline =
-        must_format("At %s, an array is replaced by a longer copy on each pass.", place);
+    finding->headline = findings_where(&usage->largest->place);
+    phrase_append(&finding->headline, "an array is replaced by a longer copy on each pass.");
     finding->evidence = must_format(
         "That line holds %s, and was adding %s. Making a copy needs room for the old one too.",
         ROUND_SIZE(bytes), ROUND_SIZE(step));
     finding->fix =
         must_format("Bound its length, write the pieces to disk, or allocate it once and fill it "
                     "in. For a model's key-value cache, use fewer or shorter sequences.");
-    free(place);
     return true;
 }
 

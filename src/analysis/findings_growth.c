@@ -11,8 +11,6 @@
 #include "support/memory.h"
 #include "watch/parts.h"
 
-#define LEAST_ARRAY_BYTES (8 * MIB)
-
 /* The growing series of one ledger, or those of them that a graph has saved, or has not. */
 struct pile {
     struct analysis_process *process;
@@ -30,11 +28,6 @@ static bool is_in_pile(const struct growth_series *series, unsigned ledger, bool
 {
     return series->is_growing && series->ledger == ledger &&
            (series->saved_bytes > series->bytes / 2) == saved;
-}
-
-static bool same_line(const struct analysis_place *first, const struct analysis_place *second)
-{
-    return first->file && first->file == second->file && first->line == second->line;
 }
 
 static struct pile gather_pile(struct analysis_process *process, const struct growth *growth,
@@ -58,7 +51,7 @@ static struct pile gather_pile(struct analysis_process *process, const struct gr
     for (const struct growth_series *series = growth->series; series < end; series++) {
         if (series == pile.largest ||
             (is_in_pile(series, ledger, saved) &&
-             same_line(&names_site(process, series->site)->place, &pile.place))) {
+             findings_same_line(&names_site(process, series->site)->place, &pile.place))) {
             pile.place_bytes_per_pass += series->bytes / series->passes;
         }
     }
@@ -112,7 +105,7 @@ static void report_graph(struct analysis *analysis, const struct pile *pile,
                   ROUND_SIZE(pile->place_bytes_per_pass),
                   has_run ? "and never released" : "that never ran");
     struct analysis_place end = end_of_graph(pile, growth);
-    if (end.file && !same_line(&end, &pile->place)) {
+    if (end.file && !findings_same_line(&end, &pile->place)) {
         char *place = phrase_place(&end);
         phrase_append(&finding->evidence, " Each pass's graph ends at %s.", place);
         free(place);
@@ -136,7 +129,7 @@ static void name_model_caller(struct analysis_finding *finding, const struct pil
     const struct analysis_place *caller = NULL;
     for (size_t at = analysis_stack(pile->process, pile->largest->site, frames); at--;) {
         if (frames[at].file && strstr(frames[at].file, "/torch/nn/modules/")) {
-            if (caller && !same_line(caller, &pile->place)) {
+            if (caller && !findings_same_line(caller, &pile->place)) {
                 char *place = phrase_place(caller);
                 phrase_append(&finding->evidence, " The model is called at %s.", place);
                 free(place);
@@ -176,7 +169,7 @@ static void report_blocks(struct analysis *analysis, const struct pile *pile)
 static bool is_notable(const struct pile *pile)
 {
     if (pile->ledger->kind == FORMAT_KIND_ARRAY) {
-        return pile->bytes >= LEAST_ARRAY_BYTES;
+        return pile->bytes >= FINDINGS_LEAST_ARRAY_BYTES;
     }
     return pile->bytes >= FINDINGS_LEAST_BLOCK_BYTES &&
            pile->bytes / 2 < pile->process->host.resident_bytes;

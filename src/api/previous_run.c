@@ -100,13 +100,14 @@ static void consider_record(struct search *search, int folder, const char *name)
     size_t size = usable ? (size_t)status.st_size : 0;
     struct format_header *header =
         usable ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : MAP_FAILED;
-    if (header != MAP_FAILED) {
-        if (is_ours(search, header)) {
-            consider_ours(search, header, size);
-        }
-        munmap(header, size);
-    }
     close(descriptor);
+    if (header == MAP_FAILED) {
+        return;
+    }
+    if (is_ours(search, header)) {
+        consider_ours(search, header, size);
+    }
+    munmap(header, size);
 }
 
 static void consider_run(struct search *search, const char *name)

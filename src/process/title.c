@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define COUNT(array) (sizeof(array) / sizeof *(array))
+#include "support/memory.h"
 
 static const char *base_name(const char *path)
 {
@@ -40,7 +40,7 @@ static bool is_script(const char *argument)
 {
     static const char *const endings[] = {".py", ".jl", ".js", ".mjs", ".cjs", ".sh"};
     const char *dot = strrchr(argument, '.');
-    for (size_t at = 0; dot && at < COUNT(endings); at++) {
+    for (size_t at = 0; dot && at < COUNT_OF(endings); at++) {
         if (strcmp(dot, endings[at]) == 0) {
             return !strpbrk(base_name(argument), " =\n");
         }
@@ -78,7 +78,7 @@ static const char *script_of(const char *program, const char *end)
                                                   {"sh", "cs"},    {"bash", "cs"},
                                                   {"dash", "cs"},  {"torchrun", "m"}};
     const char *name = base_name(program);
-    for (size_t at = 0; at < COUNT(interpreters); at++) {
+    for (size_t at = 0; at < COUNT_OF(interpreters); at++) {
         if (strcmp(name, interpreters[at][0]) == 0) {
             return other_script(program, end, interpreters[at][1]);
         }

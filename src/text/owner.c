@@ -1,9 +1,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "support/memory.h"
 #include "text/text.h"
-
-#define COUNT(array) (sizeof(array) / sizeof *(array))
 
 static const char *const PACKAGE_FOLDERS[] = {"/site-packages/", "/dist-packages/",
                                               "/node_modules/", "/.julia/packages/"};
@@ -48,15 +47,15 @@ static bool is_launcher(const char *path, size_t length)
 
 enum text_owner text_owner_of(const char *path, size_t length)
 {
-    const char *package = after_any(path, length, PACKAGE_FOLDERS, COUNT(PACKAGE_FOLDERS));
+    const char *package = after_any(path, length, PACKAGE_FOLDERS, COUNT_OF(PACKAGE_FOLDERS));
     if (package) {
         size_t rest = (size_t)(path + length - package);
-        return starts_with_any(package, rest, RUNTIME_PACKAGES, COUNT(RUNTIME_PACKAGES))
+        return starts_with_any(package, rest, RUNTIME_PACKAGES, COUNT_OF(RUNTIME_PACKAGES))
                    ? TEXT_OWNER_RUNTIME
                    : TEXT_OWNER_PACKAGE;
     }
-    if (after_any(path, length, RUNTIME_FOLDERS, COUNT(RUNTIME_FOLDERS)) ||
-        starts_with_any(path, length, RUNTIME_PREFIXES, COUNT(RUNTIME_PREFIXES))) {
+    if (after_any(path, length, RUNTIME_FOLDERS, COUNT_OF(RUNTIME_FOLDERS)) ||
+        starts_with_any(path, length, RUNTIME_PREFIXES, COUNT_OF(RUNTIME_PREFIXES))) {
         return TEXT_OWNER_RUNTIME;
     }
     return is_launcher(path, length) ? TEXT_OWNER_PACKAGE : TEXT_OWNER_USER;

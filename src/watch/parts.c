@@ -7,8 +7,7 @@ enum { SPARE_BYTES = 256 * 1024 };
 
 bool parts_is_host_device(const char *device)
 {
-    return strcmp(device, "host") == 0 || strcmp(device, "cpu") == 0 ||
-           strncmp(device, "cpu:", 4) == 0;
+    return strcmp(device, "host") == 0 || format_is_cpu(device);
 }
 
 bool parts_is_reused(const char *device, uint32_t kind)

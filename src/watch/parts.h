@@ -40,6 +40,9 @@ static inline uint64_t parts_untouched_shared(const struct watch_sample *sample)
     return (uint64_t)sample->untouched_shared_kib * 1024;
 }
 
+/* A file's time comes from a coarse clock, which may lag by this much. */
+enum { PARTS_FILE_CLOCK_NS = 20000000 };
+
 /*
  * The least that can be in RAM of a part of a file in shared memory. A named file from before
  * `since_wall_ns` is someone else's, and counts only where it is touched.
@@ -47,10 +50,10 @@ static inline uint64_t parts_untouched_shared(const struct watch_sample *sample)
 static inline uint64_t parts_filled(const struct stat *file, uint64_t offset, uint64_t bytes,
                                     uint64_t since_wall_ns)
 {
-    enum { COARSE_CLOCK_NS = 20000000, BLOCK_BYTES = 512 };
+    enum { BLOCK_BYTES = 512 };
     uint64_t changed_ns =
         (uint64_t)file->st_ctim.tv_sec * 1000000000 + (uint64_t)file->st_ctim.tv_nsec;
-    if (file->st_nlink && changed_ns + COARSE_CLOCK_NS < since_wall_ns) {
+    if (file->st_nlink && changed_ns + PARTS_FILE_CLOCK_NS < since_wall_ns) {
         return 0;
     }
     uint64_t holes = bytes_over((uint64_t)file->st_size, (uint64_t)file->st_blocks * BLOCK_BYTES);

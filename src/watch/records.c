@@ -12,9 +12,6 @@
 
 #include "watch/internal.h"
 
-/* A file's time comes from a coarse clock, so a second change may leave it the same. */
-#define COARSE_CLOCK_NS (20 * MILLISECOND_NS)
-
 static int compare_names(const void *first, const void *second)
 {
     return strcmp(first, second);
@@ -146,7 +143,7 @@ static bool has_changed(struct records *records)
     if (changed_ns == records->listed_ns) {
         return false;
     }
-    records->listed_ns = os_wall_ns() - changed_ns > COARSE_CLOCK_NS ? changed_ns : 0;
+    records->listed_ns = os_wall_ns() - changed_ns > PARTS_FILE_CLOCK_NS ? changed_ns : 0;
     return true;
 }
 

@@ -240,10 +240,12 @@ static void look_around(struct surroundings *found)
     cgroup_find("", 0, &found->cgroup);
     add_cgroups("", &found->cgroup, &found->in_cgroup);
     add_commit_limit("", &in_commit);
-    add_machine("", &in_machine);
+    if (found->in_cgroup.kind) {
+        add_machine("", &in_machine);
+    }
     found->commit_is_unlimited = in_commit.bytes == FORMAT_UNKNOWN;
-    found->machine_is_far = found->in_cgroup.kind && in_machine.kind &&
-                            in_machine.bytes > found->in_cgroup.bytes + FAR_BYTES;
+    found->machine_is_far =
+        in_machine.kind && in_machine.bytes > found->in_cgroup.bytes + FAR_BYTES;
 }
 
 /* Whoever finds the cache busy, as a child forked at the wrong moment always will, goes without. */
